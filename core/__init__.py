@@ -1,0 +1,44 @@
+"""Change detection and communities for flow networks. No I/O, no Kafka, no clock."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from flowshift.core.communities import find_communities
+    from flowshift.core.detector import Detector
+    from flowshift.core.errors import FlowError, StateError
+    from flowshift.core.events import Event, Result
+    from flowshift.core.flows import Flows
+    from flowshift.core.segments import Segment
+    from flowshift.core.settings import DetectorSettings
+
+__all__ = [
+    "Detector",
+    "DetectorSettings",
+    "Event",
+    "FlowError",
+    "Flows",
+    "Result",
+    "Segment",
+    "StateError",
+    "find_communities",
+]
+
+# Imported on first use: numba takes longer to load than `flowshift --help` may take in all.
+_HOMES = {
+    "Detector": "detector",
+    "DetectorSettings": "settings",
+    "Event": "events",
+    "FlowError": "errors",
+    "Flows": "flows",
+    "Result": "events",
+    "Segment": "segments",
+    "StateError": "errors",
+    "find_communities": "communities",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

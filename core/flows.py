@@ -1,0 +1,132 @@
+"""One period's flows: a sparse matrix whose rows and columns have names."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from flowshift.core.arrays import Floats, Ints
+from flowshift.core.errors import FlowError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# Squares and long sums of counts must stay finite.
+MAX_COUNT = 1e30
+
+
+@dataclass(frozen=True, eq=False)
+class Flows:
+    """`counts[k]` went from `sources[rows[k]]` to `targets[columns[k]]`.
+
+    Pairs come in any order. Repeated pairs add up, and a zero is the same as no pair.
+
+    >>> Flows.from_triples([("a", "x", 3), ("b", "y", 1), ("a", "x", 1)]).to_matrix().toarray()
+    array([[4., 0.],
+           [0., 1.]])
+    """
+
+    sources: Sequence[str]
+    targets: Sequence[str]
+    rows: Ints
+    columns: Ints
+    counts: Floats
+
+    @classmethod
+    def from_arrays(
+        cls, sources: Sequence[str], targets: Sequence[str], rows: Any, columns: Any, counts: Any
+    ) -> Self:
+        """The checked constructor, which the others go through."""
+        rows, columns, counts = np.asarray(rows), np.asarray(columns), _numbers(counts)
+        if counts.ndim != 1 or not rows.shape == columns.shape == counts.shape:
+            raise FlowError("rows, columns and counts must be lists of one length")
+        for numbers, names, side in ((rows, sources, "source"), (columns, targets, "target")):
+            if len(counts) and not (
+                numbers.dtype.kind in "iu" and numbers.min() >= 0 and numbers.max() < len(names)
+            ):
+                raise FlowError(f"a {side} number is not one of the {len(names)} {side}s")
+        return cls(sources, targets, _int32(rows), _int32(columns), counts)._checked()
+
+    @classmethod
+    def from_triples(cls, triples: Iterable[Sequence[Any]]) -> Self:
+        """From (source, target, count) triples."""
+        sources: dict[str, int] = {}
+        targets: dict[str, int] = {}
+        rows, columns, counts = [], [], []
+        for source, target, count in triples:
+            rows.append(sources.setdefault(str(source), len(sources)))
+            columns.append(targets.setdefault(str(target), len(targets)))
+            counts.append(count)
+        return cls.from_arrays(list(sources), list(targets), rows, columns, counts)
+
+    @classmethod
+    def from_matrix(
+        cls,
+        matrix: Any,
+        sources: Iterable[object] | None = None,
+        targets: Iterable[object] | None = None,
+    ) -> Self:
+        """From a numpy or scipy.sparse matrix. Names default to the row and column numbers."""
+        is_sparse = hasattr(matrix, "tocsr")
+        if not is_sparse:
+            matrix = _numbers(matrix)
+        if matrix.ndim != 2:
+            raise FlowError(f"the matrix must have two dimensions, not {matrix.ndim}")
+        height, width = matrix.shape
+        if not is_sparse:
+            rows, columns = _int32(np.indices(matrix.shape, np.int32).reshape(2, -1))
+            counts = matrix.ravel()
+        elif matrix.format == "csr":
+            rows = np.arange(height, dtype=np.int32).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
+            columns, counts = _int32(matrix.indices), _numbers(matrix.data)
+        else:
+            pairs = matrix.tocoo()
+            rows, columns, counts = _int32(pairs.row), _int32(pairs.col), _numbers(pairs.data)
+        names = _names(sources, height, "source"), _names(targets, width, "target")
+        return cls(*names, rows, columns, counts)._checked()
+
+    def to_matrix(self) -> "csr_array[np.float64]":
+        from scipy.sparse import csr_array  # deferred: detection does not need scipy
+
+        shape = len(self.sources), len(self.targets)
+        return csr_array((self.counts, (self.rows, self.columns)), shape=shape)
+
+    def _checked(self) -> Self:
+        counts = self.counts
+        if len(counts) and not (counts.min() >= 0 and counts.max() <= MAX_COUNT):
+            bad = int(np.argmin((counts >= 0) & (counts <= MAX_COUNT)))
+            source, target = self.sources[self.rows[bad]], self.targets[self.columns[bad]]
+            raise FlowError(
+                f"the count from {source!r:.60} to {target!r:.60} is {counts[bad]}; "
+                f"counts must be numbers from 0 to {MAX_COUNT:g}"
+            )
+        return self
+
+
+def _numbers(values: Any) -> Floats:
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise FlowError("the counts must form rows of one length") from error
+    if array.dtype.kind not in "biuf":
+        raise FlowError("the counts must all be real numbers")
+    return np.require(array, np.float64, ["C", "W"])
+
+
+def _int32(values: Any) -> Ints:
+    # Writable and contiguous, so that each kernel is compiled for one array type only.
+    return np.require(values, np.int32, ["C", "W"])
+
+
+@lru_cache(maxsize=8)
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
+
+
+def _names(names: Iterable[object] | None, count: int, side: str) -> tuple[str, ...]:
+    given = _numbered(count) if names is None else tuple(map(str, names))
+    if len(given) != count:
+        raise FlowError(f"the matrix has {count} {side}s, but {len(given)} are named")
+    return given

@@ -1,0 +1,3 @@
+from flowshift.streamer.cli.main import main
+
+raise SystemExit(main())

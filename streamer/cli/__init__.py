@@ -1,0 +1,1 @@
+"""The `flowshift` command: one module for each subcommand."""
