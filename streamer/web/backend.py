@@ -1,0 +1,21 @@
+"""What the daemon hands to its HTTP server."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry
+
+Probe = Callable[[], str | None]  # None when all is well, or else the reason
+
+
+@dataclass(frozen=True)
+class Backend:
+    """The callables run on the server's threads, and must not block."""
+
+    store_path: Path
+    registry: CollectorRegistry
+    liveness: Probe
+    readiness: Probe
+    owner: Callable[[str], str | None] = lambda stream: None  # its address, if another instance
+    peers: Callable[[], list[str]] = list  # the addresses of the other instances
