@@ -1,0 +1,98 @@
+"""The `[delivery]` settings."""
+
+import base64
+import binascii
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    SecretStr,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
+
+_ReceiverName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+_LabelName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+_CONFIG = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class ReceiverSettings(BaseModel):
+    model_config = _CONFIG
+
+    kind: Literal["alertmanager", "webhook", "slack"] = Field(description="what listens at `url`")
+    url: SecretStr = Field(description="Alertmanager's base address, or the webhook's full one")
+    secret: SecretStr | None = Field(None, description="key that signs a webhook's requests")
+    token: SecretStr | None = Field(None, description="sent as `Authorization: Bearer`")
+    ca_file: FilePath | None = Field(None, description="certificates to trust for this receiver")
+    labels: dict[_LabelName, str] = Field({}, description="more labels for Alertmanager")
+
+    @field_validator("url")
+    @classmethod
+    def _is_http(cls, url: SecretStr) -> SecretStr:
+        text = url.get_secret_value().strip()
+        try:
+            parts = urlsplit(text)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not (usable and text.isprintable()):
+            raise ValueError("must be an address such as https://host:port/path")
+        return SecretStr(text)
+
+    @field_validator("token")
+    @classmethod
+    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is None:
+            return None
+        text = token.get_secret_value().strip()
+        if not (text and text.isascii() and text.isprintable()):
+            raise ValueError("must be one line of ASCII text")
+        return SecretStr(text)
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if self.labels and self.kind != "alertmanager":
+            raise ValueError("only an alertmanager receiver takes `labels`")
+        if taken := {"alertname", "stream", "id"} & self.labels.keys():
+            raise ValueError(f"the label {min(taken)!r} is set from the alert itself")
+        if self.secret is not None and self.kind == "alertmanager":
+            raise ValueError("Alertmanager checks no signature; use `token` in place of `secret`")
+        if self.signing_key() == b"":
+            raise ValueError("`secret` is empty")
+        return self
+
+    def signing_key(self) -> bytes | None:
+        """Standard Webhooks writes a key as `whsec_` and base64. Other text is its own key."""
+        if self.secret is None:
+            return None
+        text = self.secret.get_secret_value().strip()
+        if not text.startswith("whsec_"):
+            return text.encode()
+        try:
+            return base64.b64decode(text.removeprefix("whsec_") + "==")
+        except binascii.Error:
+            raise ValueError("`secret` starts with whsec_, but the rest is not base64") from None
+
+
+class DeliverySettings(BaseModel):
+    model_config = _CONFIG
+
+    max_delay: timedelta = Field(
+        timedelta(hours=6),
+        gt=timedelta(0),
+        description="longest outage whose alerts still page; older ones count as history",
+    )
+    firing_for: timedelta = Field(
+        timedelta(hours=1),
+        gt=timedelta(0),
+        description="how long an alert fires in Alertmanager, unless `reverted` ends it sooner",
+    )
+    receivers: dict[_ReceiverName, ReceiverSettings] = Field(
+        {}, description="where alerts go beside the alerts topic, by name"
+    )

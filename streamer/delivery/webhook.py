@@ -1,0 +1,54 @@
+"""A webhook that is signed as Standard Webhooks describes, and its Slack-compatible form."""
+
+import base64
+import hmac
+import html
+import time
+from typing import Any
+
+import orjson
+
+from flowshift.core.periods import format_period
+from flowshift.streamer.delivery.receiver import Receiver
+from flowshift.streamer.delivery.records import Alert
+from flowshift.streamer.delivery.settings import ReceiverSettings
+
+_TITLES = {"change": "Flows changed", "reverted": "Flows went back", "volume": "Volume changed"}
+_SLACK_SECTION_LENGTH = 3000
+
+
+class Webhook(Receiver):
+    def __init__(self, settings: ReceiverSettings) -> None:
+        super().__init__(settings)
+        self._key = settings.signing_key()
+        self._as_slack = settings.kind == "slack"
+
+    def send(self, alert: Alert) -> None:
+        body = orjson.dumps(slack_message(alert)) if self._as_slack else alert.body
+        name, now = alert.event.id, str(int(time.time()))
+        headers = {"idempotency-key": name, "webhook-id": name, "webhook-timestamp": now}
+        if self._key:
+            digest = hmac.digest(self._key, f"{name}.{now}.".encode() + body, "sha256")
+            headers["webhook-signature"] = f"v1,{base64.b64encode(digest).decode()}"
+        self._post(body, headers)
+
+
+def slack_message(alert: Alert) -> dict[str, Any]:
+    """Slack shows `blocks`. Its notifications, and chat servers that imitate it, show `text`."""
+    event = alert.event
+    title = _TITLES.get(event.kind, event.kind)
+    plain = f"{title} in {event.stream} at {format_period(event.period)}\n{event.summary}"
+    # A node's name must not become a link or call a whole channel.
+    inert = plain.replace("@", "@\N{ZERO WIDTH SPACE}").replace("](", "]\N{ZERO WIDTH SPACE}(")
+    text = html.escape(inert, quote=False)
+    sections = [{"type": "plain_text", "text": plain[:_SLACK_SECTION_LENGTH], "emoji": False}]
+    if alert.url:
+        link = f"<{html.escape(alert.url, quote=False)}|See what moved>"
+        text += f"\n{link}"
+        if len(link) <= _SLACK_SECTION_LENGTH:
+            sections.append({"type": "mrkdwn", "text": link})
+    return {
+        "text": text,
+        "blocks": [{"type": "section", "text": section} for section in sections],
+        "unfurl_links": False,
+    }
