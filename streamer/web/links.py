@@ -1,6 +1,9 @@
-"""Addresses of the page's views."""
+"""How the daemon and its page's views are reached."""
 
 from urllib.parse import quote
+
+DEFAULT_LISTEN = "127.0.0.1:8484"
+TOKEN_VARIABLE = "FLOWSHIFT_WEB__TOKEN"
 
 
 def stream_link(base: str, stream: str) -> str:

@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator
 
-DEFAULT_LISTEN = "127.0.0.1:8484"
+from flowshift.streamer.web.links import DEFAULT_LISTEN
+
 MIN_TOKEN_LENGTH = 16
 
 
