@@ -1,0 +1,1 @@
+"""The daemon: streams on Kafka partitions, and the wiring around them."""

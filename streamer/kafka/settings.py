@@ -1,0 +1,102 @@
+"""How to reach the brokers."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FilePath,
+    SecretStr,
+    model_validator,
+)
+
+_SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?")
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name) or name in (".", ".."):
+        raise ValueError("must be 1 to 249 letters, digits, dots, dashes and underscores")
+    return name
+
+
+def _check_servers(value: object) -> str:
+    listed = value if isinstance(value, list) else str(value).split(",")
+    servers = [str(server).strip() for server in listed]
+    matches = [_SERVER.fullmatch(server) for server in servers]
+    if not matches or not all(match and 0 < int(match[2] or 9092) < 2**16 for match in matches):
+        raise ValueError("must be HOST:PORT, or several with commas between")
+    return ",".join(servers)
+
+
+Name = Annotated[str, AfterValidator(_check_name)]
+
+
+class KafkaSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    bootstrap_servers: Annotated[str, BeforeValidator(_check_servers)] = Field(
+        "localhost:9092", description="brokers, as HOST:PORT with commas between"
+    )
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
+        "PLAINTEXT", description="whether to use TLS and SASL"
+    )
+    ssl_ca_file: FilePath | None = Field(
+        None, description="PEM certificates to trust; the system's if unset"
+    )
+    ssl_certificate_file: FilePath | None = Field(None, description="PEM client certificate")
+    ssl_key_file: FilePath | None = Field(None, description="PEM key of the client certificate")
+    ssl_key_password: SecretStr | None = Field(None, description="password of that key")
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
+        "PLAIN", description="how to log in"
+    )
+    sasl_username: str | None = Field(None, description="who logs in")
+    sasl_password: SecretStr | None = Field(None, description="that user's password")
+    session_timeout: float = Field(
+        10, ge=1, le=300, description="seconds of silence before an instance's streams move"
+    )
+    max_poll_interval: float = Field(
+        300, ge=1, le=86_400, description="seconds that one batch may take before they move"
+    )
+
+    @model_validator(mode="after")
+    def _check_security(self) -> Self:
+        """Credentials that the protocol would ignore are a mistake, not a preference."""
+        protocol = self.security_protocol
+        for name, value in self:
+            prefix = name.split("_")[0].upper()
+            is_set = value != type(self).model_fields[name].default
+            if prefix in ("SSL", "SASL") and is_set and prefix not in protocol.split("_"):
+                raise ValueError(f"{name} is set, but security_protocol is {protocol}")
+        if "SASL" in protocol and not (self.sasl_username and self.sasl_password):
+            raise ValueError(f"{protocol} needs sasl_username and sasl_password")
+        if self.ssl_key_file and not self.ssl_certificate_file:
+            raise ValueError("ssl_key_file needs ssl_certificate_file")
+        return self
+
+    def client_options(self) -> dict[str, Any]:
+        """Keyword arguments for any kafka-python client."""
+        return {
+            "bootstrap_servers": self.bootstrap_servers.split(","),
+            "client_id": "flowshift",
+            "security_protocol": self.security_protocol,
+            "ssl_context": self._ssl_context() if "SSL" in self.security_protocol else None,
+            "sasl_mechanism": self.sasl_mechanism if self.sasl_username else None,
+            "sasl_plain_username": self.sasl_username,
+            "sasl_plain_password": self.sasl_password and self.sasl_password.get_secret_value(),
+            "bootstrap_timeout_ms": 5_000,
+            "reconnect_backoff_max_ms": 1_000,
+        }
+
+    def _ssl_context(self) -> object:
+        import ssl  # deferred, to keep `--help` quick
+
+        context = ssl.create_default_context(cafile=self.ssl_ca_file)
+        if self.ssl_certificate_file:
+            # An empty password keeps OpenSSL from asking for one at the terminal.
+            password = self.ssl_key_password.get_secret_value() if self.ssl_key_password else ""
+            context.load_cert_chain(self.ssl_certificate_file, self.ssl_key_file, password)
+        return context

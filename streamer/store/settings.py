@@ -1,0 +1,12 @@
+"""How much history each stream keeps."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Retention(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    periods: int = Field(
+        10_000, ge=1, le=10**9, description="scores and events are kept for this many periods"
+    )
+    segments: int = Field(20, ge=1, le=10**9, description="closed segments kept, with their graphs")

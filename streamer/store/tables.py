@@ -1,0 +1,165 @@
+"""The tables that the HTTP API and the metrics read. All are derived from the entries."""
+
+import logging
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import orjson
+
+from flowshift.core.errors import StateError
+from flowshift.core.periods import instant, parse_period
+from flowshift.streamer.store.entries import Changes, Entries
+from flowshift.streamer.store.keys import Key, key_of, parse_key
+
+log = logging.getLogger(__name__)
+
+# Scores are saved this many to an entry: one each would swamp Kafka's compaction with keys.
+SCORES_PER_BLOCK = 64
+
+# A period column has no type, and holds the period's JSON value: an integer or ISO text.
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS streams (
+    name TEXT PRIMARY KEY, partition INTEGER NOT NULL, periods INTEGER NOT NULL,
+    last_period, last_instant INTEGER, warm_up REAL NOT NULL, segment INTEGER, segment_start,
+    season TEXT, period_step INTEGER, score REAL, total REAL, updated_at REAL, changed_at REAL,
+    error TEXT
+);
+CREATE TABLE IF NOT EXISTS scores (
+    stream TEXT NOT NULL, number INTEGER NOT NULL, instant INTEGER NOT NULL, period NOT NULL,
+    score REAL, total REAL, segment INTEGER NOT NULL,
+    PRIMARY KEY (stream, instant)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS events (
+    stream TEXT NOT NULL, id TEXT NOT NULL, kind TEXT NOT NULL, instant INTEGER NOT NULL,
+    detected_instant INTEGER NOT NULL, alert TEXT NOT NULL, heat_map TEXT,
+    PRIMARY KEY (stream, id)
+);
+CREATE INDEX IF NOT EXISTS events_by_time ON events (stream, detected_instant);
+CREATE TABLE IF NOT EXISTS segments (
+    stream TEXT NOT NULL, number INTEGER NOT NULL, start NOT NULL, end NOT NULL,
+    periods INTEGER NOT NULL,
+    PRIMARY KEY (stream, number)
+) WITHOUT ROWID;
+"""
+
+
+@dataclass
+class Status:
+    """A row of `streams`, after the name and the partition."""
+
+    periods: int = 0
+    last_period: int | str | None = None
+    last_instant: int | None = None
+    warm_up: float = 0.0
+    segment: int | None = None
+    segment_start: int | str | None = None
+    season: str | None = None
+    period_step: int | None = None
+    score: float | None = None
+    total: float | None = None
+    updated_at: float | None = None  # the clock, when the last period was taken in
+    changed_at: float | None = None  # the clock at the last change, unless it was reverted
+    error: str | None = None  # why the stream is stopped
+
+
+_STATUS_FIELDS = [field.name for field in fields(Status)]
+
+
+def connect_read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
+
+
+class Store(Entries):
+    """Entries, with the tables kept in step."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.connection.executescript(_SCHEMA)
+
+    def status(self, stream: str) -> Status | None:
+        query = f"SELECT {', '.join(_STATUS_FIELDS)} FROM streams WHERE name = ?"
+        row = self.connection.execute(query, (stream,)).fetchone()
+        return Status(*row) if row else None
+
+    def names(self, partition: int) -> list[str]:
+        query = "SELECT name FROM streams WHERE partition = ?"
+        return [name for (name,) in self.connection.execute(query, (partition,))]
+
+    def apply(self, partition: int, packed: Changes) -> None:
+        super().apply(partition, packed)
+        for key in filter(None, map(parse_key, packed)):
+            # When a stream is found on two partitions, the one that gives way deletes its
+            # entries, and the rows that it would take along are the other's.
+            if key.kind == "status" or self._partition_of(key.stream) in (partition, None):
+                self._derive(partition, key)
+
+    def rebuild(self, partition: int, keys: Iterable[Key]) -> None:
+        """Derive the rows of restored entries."""
+        keys = list(keys)
+        for stream in {key.stream for key in keys}:
+            self._delete_rows(stream)
+        for key in sorted(keys, key=lambda key: int(key.item) if key.kind == "scores" else 0):
+            try:
+                self._derive(partition, key)
+            except StateError as error:
+                log.warning("Stream %r has lost a %s entry: %s", key.stream, key.kind, error)
+
+    def drop(self, partition: int) -> None:
+        super().drop(partition)
+        for stream in self.names(partition):
+            self._delete_rows(stream)
+
+    def _partition_of(self, stream: str) -> int | None:
+        query = "SELECT partition FROM streams WHERE name = ?"
+        row = self.connection.execute(query, (stream,)).fetchone()
+        return int(row[0]) if row else None
+
+    def _delete_rows(self, stream: str) -> None:
+        self.connection.execute("DELETE FROM streams WHERE name = ?", (stream,))
+        for table in ("scores", "events", "segments"):
+            self.connection.execute(f"DELETE FROM {table} WHERE stream = ?", (stream,))
+
+    def _derive(self, partition: int, key: Key) -> None:
+        if key.kind not in ("status", "scores", "event", "segment"):
+            return
+        stream, execute = key.stream, self.connection.execute
+        value = self.get(partition, "/".join(key))
+        data = None if value is None else orjson.loads(value)
+        match key.kind, data:
+            case "status", None:
+                if self._partition_of(stream) == partition:
+                    self._delete_rows(stream)
+            case "status", dict(status):
+                row = (stream, partition, *map(status.get, _STATUS_FIELDS))
+                execute(f"REPLACE INTO streams VALUES ({', '.join('?' * len(row))})", row)
+            case "scores", None:
+                query = f"DELETE FROM scores WHERE stream = ? AND number / {SCORES_PER_BLOCK} = ?"
+                execute(query, (stream, int(key.item)))
+            case "scores", list(rows):
+                query = "SELECT max(instant) FROM scores WHERE stream = ?"
+                (known,) = execute(query, (stream,)).fetchone()
+                self.connection.executemany(
+                    "INSERT INTO scores VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    [(stream, *row) for row in rows if known is None or row[1] > known],
+                )
+            case "event", None:
+                execute("DELETE FROM events WHERE stream = ? AND id = ?", (stream, key.item))
+            case "event", {"alert": alert, "heat_map": heat_map}:
+                times = [instant(parse_period(alert[name])) for name in ("period", "detected_at")]
+                texts = [part and orjson.dumps(part).decode() for part in (alert, heat_map)]
+                row = (stream, key.item, alert["kind"], *times, *texts)
+                execute("REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            case "segment", None:
+                query = "DELETE FROM segments WHERE stream = ? AND number = ?"
+                execute(query, (stream, int(key.item)))
+            case "segment", {"start": start, "end": end, "periods": periods}:
+                row = (stream, int(key.item), start, end, periods)
+                execute("REPLACE INTO segments VALUES (?, ?, ?, ?, ?)", row)
+
+    def keys_of(self, partition: int, stream: str) -> list[str]:
+        suffix = key_of("status", stream).removeprefix("status/")
+        query = "SELECT key FROM entries WHERE partition = ? AND substr(key, ?) = ?"
+        found = self.connection.execute(query, (partition, -len(suffix), suffix))
+        return [key for (key,) in found if key.split("/", 2)[-1] == stream]
