@@ -1,0 +1,47 @@
+"""The fields of a record. Decoding straight into these types refuses a wrong shape at once."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from flowshift.streamer.records.limits import MAX_NODES, MAX_PARTS
+
+PartNumber = Annotated[int, Meta(ge=1, le=MAX_PARTS)]
+Names = Annotated[list[str | int], Meta(max_length=MAX_NODES)]
+
+
+class Flow(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    source: str | int
+    target: str | int
+    count: float
+
+
+class JsonRecord(Struct, omit_defaults=True):
+    period: str | int
+    part: PartNumber | None = None
+    parts: PartNumber | None = None
+    flows: list[Flow] | None = None
+    sources: Names | None = None
+    targets: Names | None = None
+    matrix: list[list[float]] | None = None
+
+
+class Packed(Struct, array_like=True, forbid_unknown_fields=True):
+    """Little-endian numbers: unsigned integers (u) or floats (f), of so many bytes each."""
+
+    type: Literal["u1", "u2", "u4", "u8", "f4", "f8"]
+    data: bytes
+
+
+class BinaryRecord(Struct, omit_defaults=True):
+    """A MessagePack map: `counts[k]` went from `sources[rows[k]]` to `targets[columns[k]]`."""
+
+    version: Literal[1]
+    period: str | int
+    sources: Names
+    targets: Names
+    rows: Packed
+    columns: Packed
+    counts: Packed
+    part: PartNumber | None = None
+    parts: PartNumber | None = None
