@@ -1,0 +1,138 @@
+"""The first stage: adds up each raw partition's events and sends the sums to their streams."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from flowshift.core.errors import FlowError, StateError
+from flowshift.streamer.kafka.stage import Outbox, Record, State
+from flowshift.streamer.raw.events import EventReader, FutureEventError, Sums, as_pieces
+from flowshift.streamer.raw.metrics import RawMetrics
+from flowshift.streamer.raw.partials import PARTITIONS, Partial, Piece, in_records, partition_of
+from flowshift.streamer.raw.progress import Progress
+from flowshift.streamer.raw.settings import RawSettings
+from flowshift.streamer.store.entries import Changes
+
+_FLOOR_KEY = "floor-v1"
+_MAX_HELD_BYTES = 32 * 2**20
+
+
+class SplitStage:
+    def __init__(
+        self,
+        settings: RawSettings,
+        partials_topic: str,
+        partition_count: Callable[[], int],
+        metrics: RawMetrics,
+    ) -> None:
+        self.reader = EventReader(settings)
+        self.idle = settings.idle.total_seconds()
+        self.partials_topic = partials_topic
+        self.partition_count = partition_count
+        self.metrics = metrics
+
+    def open(self, partition: int, state: State, outbox: Outbox) -> "Splitter":
+        floor = 0
+        with suppress(StateError):  # it is found again as soon as the partition is read to its end
+            floor = int(state.get(_FLOOR_KEY) or 0)
+        return Splitter(self, partition, Progress(self.idle, floor), outbox)
+
+    def close(self, partition: int) -> None:
+        pass
+
+
+class Splitter:
+    def __init__(
+        self, stage: SplitStage, partition: int, progress: Progress, outbox: Outbox
+    ) -> None:
+        self._stage = stage
+        self._partition = partition
+        self._progress = progress
+        self._outbox = outbox
+        self._sums: Sums = {}
+        self._held_bytes = 0
+        self._unused: Counter[str] = Counter()
+        self._sent_mark = 0
+        self._saved_floor = progress.floor
+
+    def process(self, records: Sequence[Record]) -> None:
+        add, read_one = self._stage.reader.add, self._stage.reader.fields.read_one
+        arrival_of = self._progress.arrival
+        earliest = now = int(time.time())
+        for record in records:
+            arrival, value = arrival_of(record.timestamp, now), record.value or b""
+            if arrival < earliest:
+                earliest = arrival
+            try:
+                is_done = add(self._sums, read_one(value), arrival)
+            except (ValueError, msgspec.DecodeError, RecursionError):
+                is_done = False
+            if not is_done:
+                self._process_unusual(record, arrival)
+            self._held_bytes += len(value)
+            if self._held_bytes > _MAX_HELD_BYTES:
+                self._send(mark=None)
+        if records:
+            self._progress.read(earliest, now)
+
+    def _process_unusual(self, record: Record, arrival: int) -> None:
+        """A record that is not just one good event."""
+        reader = self._stage.reader
+        events, unreadable = reader.fields.read(record.value)
+        problems = [("invalid", message) for message in unreadable]
+        for event in events:
+            try:
+                if not reader.add(self._sums, event, arrival):
+                    self._unused["skipped"] += 1
+            except FlowError as error:
+                is_future = isinstance(error, FutureEventError)
+                problems.append(("future" if is_future else "invalid", str(error)))
+        if problems:
+            self._unused.update(outcome for outcome, _ in problems)
+            reason, message = problems[0]
+            if (total := len(events) + len(unreadable)) > 1:
+                message += f" ({len(problems)} of the record's {total} events are set aside)"
+            self._outbox.reject(record, reason, message)
+
+    def tick(self, caught_up_at: float | None) -> bool:
+        if caught_up_at is not None:
+            self._progress.caught_up(caught_up_at)
+        return self._mark_is_due()
+
+    def _mark_is_due(self) -> bool:
+        return self._progress.mark - self._sent_mark >= self._stage.idle / 10
+
+    def checkpoint(self) -> Changes:
+        """Sends the sums, so that they commit with the offsets of their events."""
+        self._send(self._progress.mark if self._mark_is_due() else None)
+        for outcome, count in self._unused.items():
+            self._outbox.after_commit(
+                partial(self._stage.metrics.events.labels(outcome).inc, count)
+            )
+        self._unused.clear()
+        if self._progress.floor == self._saved_floor:
+            return {}
+        self._saved_floor = self._progress.floor
+        return {_FLOOR_KEY: b"%d" % self._saved_floor}
+
+    def _send(self, mark: int | None) -> None:
+        shares: list[list[Piece]] = [[] for _ in range(PARTITIONS)]
+        for piece in as_pieces(self._sums):
+            shares[partition_of(piece.stream)].append(piece)
+        self._sums, self._held_bytes = {}, 0
+        self._sent_mark = mark or self._sent_mark
+        partitions = max(self._stage.partition_count(), self._partition + 1)
+        for number, share in enumerate(shares):
+            if not share and mark is None:
+                continue
+            lists = list(in_records(share))
+            for pieces in lists:
+                # The mark vouches for all before it, so only the last record has it.
+                vouched = mark if pieces is lists[-1] else None
+                message = Partial(1, self._partition, partitions, vouched, pieces)
+                value = msgspec.msgpack.encode(message)
+                self._outbox.send(self._stage.partials_topic, None, value, partition=number)

@@ -1,0 +1,44 @@
+"""The two stages that turn raw events into periods, ready for the transactional loop."""
+
+import time
+from functools import lru_cache
+
+from prometheus_client import CollectorRegistry
+
+from flowshift.streamer.errors import UserError
+from flowshift.streamer.kafka.stage import Stage
+from flowshift.streamer.kafka.topics import Topics
+from flowshift.streamer.raw.merge import MergeStage
+from flowshift.streamer.raw.metrics import RawMetrics
+from flowshift.streamer.raw.partials import PARTITIONS
+from flowshift.streamer.raw.settings import RawSettings
+from flowshift.streamer.raw.split import SplitStage
+
+_RECOUNT_SECONDS = 10
+
+
+def raw_stages(
+    settings: RawSettings, input_topic: str, group: str, topics: Topics, registry: CollectorRegistry
+) -> list[tuple[str, str, Stage]]:
+    """Each stage with the topic that it reads and the suffix of its consumer group."""
+    if settings.topic == input_topic:
+        raise UserError(
+            f"raw.topic and topic are both {input_topic!r}; "
+            "the periods that are built from raw events need a topic of their own"
+        )
+    partials_topic = f"{group}-partials"
+    topics.ensure(settings.topic)
+    topics.ensure(partials_topic, PARTITIONS)
+
+    @lru_cache(maxsize=1)
+    def count_during(_interval: float) -> int:
+        return topics.partition_count(settings.topic)
+
+    def partition_count() -> int:
+        return count_during(time.monotonic() // _RECOUNT_SECONDS)
+
+    metrics = RawMetrics(registry)
+    return [
+        (settings.topic, "split", SplitStage(settings, partials_topic, partition_count, metrics)),
+        (partials_topic, "merge", MergeStage(settings, input_topic, metrics)),
+    ]

@@ -1,0 +1,59 @@
+"""What a raw event's values mean: which node an address is, and which instant a time is."""
+
+import socket
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from flowshift.core.errors import FlowError
+from flowshift.streamer.buckets import EARLIEST, LATEST, SECOND, localize
+
+# Seconds, milliseconds, microseconds and nanoseconds do not overlap between 1973 and 5138.
+_LEAST_SECONDS = 10**8
+_V4_IN_V6 = bytes(10) + b"\xff\xff"
+
+
+def network(name: str, ipv4_prefix: int | None, ipv6_prefix: int | None) -> str:
+    """The prefix that an address is in. Other names stay as they are.
+
+    >>> network("192.0.2.77", 24, None)
+    '192.0.2.0/24'
+    """
+    # The socket module is ten times faster at this than ipaddress.
+    family = socket.AF_INET6 if ":" in name else socket.AF_INET
+    try:
+        packed = socket.inet_pton(family, name)
+    except (OSError, ValueError):
+        return name
+    if packed.startswith(_V4_IN_V6):
+        family, packed = socket.AF_INET, packed[12:]
+    length = ipv4_prefix if family == socket.AF_INET else ipv6_prefix
+    if length is None:
+        return name
+    dropped = 8 * len(packed) - length
+    kept = int.from_bytes(packed) >> dropped << dropped
+    return f"{socket.inet_ntop(family, kept.to_bytes(len(packed)))}/{length}"
+
+
+def epoch_seconds(number: float) -> int:
+    """Whole seconds since 1970, from a count in any of the usual units."""
+    if number >= _LEAST_SECONDS:
+        for unit in 1, 10**3, 10**6, 10**9:
+            if number < 1000 * _LEAST_SECONDS * unit:
+                return int(number // unit)
+    raise FlowError(f"the time {number!r:.40} is not a count of seconds, ms, us or ns since 1970")
+
+
+def text_seconds(text: str, zone: ZoneInfo) -> tuple[int, int]:
+    """The instant twice, or both instants of a local time in the hour that repeats in autumn."""
+    text = text.strip()
+    try:
+        if text.replace(".", "", 1).isdecimal():
+            seconds = epoch_seconds(int(text.partition(".")[0]))
+            return seconds, seconds
+        moment = datetime.fromisoformat(text)
+        first, second = localize(moment, zone), localize(moment.replace(fold=1), zone)
+        if EARLIEST < first < LATEST:
+            return first // SECOND, max(first, second) // SECOND
+    except (ValueError, OverflowError):
+        pass
+    raise FlowError(f"the time {text!r:.60} is neither an ISO time nor a count since 1970")
