@@ -10,10 +10,9 @@ import orjson
 from flowshift.core.events import Event
 from flowshift.streamer.delivery.history import Arrival, is_history
 from flowshift.streamer.delivery.settings import DeliverySettings
+from flowshift.streamer.kafka.stage import Headers
 
 __all__ = ["Alert", "Arrival", "alert_record", "rfc3339"]
-
-Headers = list[tuple[str, bytes]]
 
 
 def rfc3339(seconds: float) -> str:
@@ -36,10 +35,11 @@ def alert_record(
         "ce_time": rfc3339(now),
         "ce_history": "true" if history else "false",
     }
-    value = event.to_dict() | ({"url": link} if link else {})
+    if link:  # not in the value, which is the same from any instance and from a replay
+        headers["ce_url"] = link
     return (
         event.stream.encode(),
-        orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY),
+        orjson.dumps(event.to_dict(), option=orjson.OPT_SERIALIZE_NUMPY),
         [(name, text.encode()) for name, text in headers.items()],
     )
 
@@ -49,8 +49,8 @@ class Alert:
     """An alert record, read back."""
 
     event: Event
-    url: str | None
-    body: bytes
+    url: str  # of its page, or empty
+    body: bytes  # the record's JSON, with `url`
     raised: float  # seconds since 1970
     history: bool
     partition: int
@@ -67,10 +67,11 @@ class Alert:
             texts = event.id, event.stream, event.kind, event.summary, event.resolves or ""
             if not ("".join(texts) and event.id.isascii() and event.id.isalnum()):
                 raise ValueError("its id is not one of ours")
-            history = dict(record.headers)["ce_history"] == b"true"
+            headers = dict(record.headers)
+            history = headers["ce_history"] == b"true"
+            url = (headers.get("ce_url") or b"").decode()
         except (KeyError, TypeError) as error:
             raise ValueError(f"a field or header is missing or wrong: {error}") from error
+        body = orjson.dumps(data | {"url": url}) if url else record.value
         raised = record.timestamp / 1000
-        return cls(
-            event, data.get("url"), record.value, raised, history, record.partition, record.offset
-        )
+        return cls(event, url, body, raised, history, record.partition, record.offset)
