@@ -7,7 +7,6 @@ from typing import Any
 
 import orjson
 
-from flowshift.core.periods import format_period
 from flowshift.streamer.delivery.receiver import Receiver
 from flowshift.streamer.delivery.records import Alert, rfc3339
 from flowshift.streamer.delivery.settings import ReceiverSettings
@@ -96,8 +95,8 @@ class Alertmanager(Receiver):
         }
         annotations = {
             "summary": event.summary,
-            "period": str(format_period(event.period)),
-            "detected_at": str(format_period(event.detected_at)),
+            "period": str(event.period),
+            "detected_at": str(event.detected_at),
             "score": f"{event.score:.1f}",
         }
         return {

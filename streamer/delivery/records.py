@@ -3,8 +3,9 @@
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
+import msgspec
 import orjson
 
 from flowshift.core.events import Event
@@ -13,6 +14,8 @@ from flowshift.streamer.delivery.settings import DeliverySettings
 from flowshift.streamer.kafka.stage import Headers
 
 __all__ = ["Alert", "Arrival", "alert_record", "rfc3339"]
+
+_Id = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{1,20}\Z")]
 
 
 def rfc3339(seconds: float) -> str:
@@ -44,11 +47,27 @@ def alert_record(
     )
 
 
+class Headline(msgspec.Struct, frozen=True):
+    """The fields of an event that delivery needs. A newer version may add others."""
+
+    id: _Id
+    stream: str
+    kind: str
+    period: str | int
+    detected_at: str | int
+    score: float
+    summary: str
+    resolves: _Id | None = None
+
+
+_HEADLINE = msgspec.json.Decoder(Headline)
+
+
 @dataclass(frozen=True)
 class Alert:
     """An alert record, read back."""
 
-    event: Event
+    event: Headline
     url: str  # of its page, or empty
     body: bytes  # the record's JSON, with `url`
     raised: float  # seconds since 1970
@@ -59,19 +78,15 @@ class Alert:
     @classmethod
     def from_record(cls, record: Any) -> Self:
         """Raises ValueError for a record that flowshift did not write."""
+        headers = dict(record.headers)
         try:
-            data = orjson.loads(record.value)
-            # A newer version may add fields, which a rolling upgrade must not trip over.
-            known = {name: data[name] for name in Event.__dataclass_fields__ if name in data}
-            event = Event.from_dict(known | {"blocks": [], "nodes": []})
-            texts = event.id, event.stream, event.kind, event.summary, event.resolves or ""
-            if not ("".join(texts) and event.id.isascii() and event.id.isalnum()):
-                raise ValueError("its id is not one of ours")
-            headers = dict(record.headers)
-            history = headers["ce_history"] == b"true"
-            url = (headers.get("ce_url") or b"").decode()
-        except (KeyError, TypeError) as error:
-            raise ValueError(f"a field or header is missing or wrong: {error}") from error
-        body = orjson.dumps(data | {"url": url}) if url else record.value
+            event = _HEADLINE.decode(record.value or b"")
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ValueError(f"{error!s:.200}") from None
+        if "ce_history" not in headers:
+            raise ValueError("it has no ce_history header")
+        history = headers["ce_history"] == b"true"
+        url = (headers.get("ce_url") or b"").decode()
+        body = orjson.dumps(orjson.loads(record.value) | {"url": url}) if url else record.value
         raised = record.timestamp / 1000
         return cls(event, url, body, raised, history, record.partition, record.offset)

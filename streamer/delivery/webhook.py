@@ -8,7 +8,6 @@ from typing import Any
 
 import orjson
 
-from flowshift.core.periods import format_period
 from flowshift.streamer.delivery.receiver import Receiver
 from flowshift.streamer.delivery.records import Alert
 from flowshift.streamer.delivery.settings import ReceiverSettings
@@ -37,7 +36,7 @@ def slack_message(alert: Alert) -> dict[str, Any]:
     """Slack shows `blocks`. Its notifications, and chat servers that imitate it, show `text`."""
     event = alert.event
     title = _TITLES.get(event.kind, event.kind)
-    plain = f"{title} in {event.stream} at {format_period(event.period)}\n{event.summary}"
+    plain = f"{title} in {event.stream} at {event.period}\n{event.summary}"
     # A node's name must not become a link or call a whole channel.
     inert = plain.replace("@", "@\N{ZERO WIDTH SPACE}").replace("](", "]\N{ZERO WIDTH SPACE}(")
     text = html.escape(inert, quote=False)
