@@ -1,0 +1,33 @@
+"""The local search that follows every move of a whale."""
+
+import numpy as np
+
+from flowshift.core.arrays import Ints
+from flowshift.core.communities.graph import Graph, contract, labels_of_parts
+from flowshift.core.communities.moves import anneal, gather, move_nodes
+
+SWEEPS = 10
+
+
+def descend(
+    graph: Graph, labels: Ints, random: np.random.Generator, heat: float = 0.0, sweeps=SWEEPS
+) -> Ints:
+    """Move nodes, then ever larger groups of them, then smaller ones again."""
+    seed = int(random.integers(2**47))
+    labels = labels.copy()
+    levels = []
+    while True:
+        seed += 0x9E3779B97F
+        move_nodes(graph, labels, seed)
+        parts, count = gather(graph, labels, seed // 3)
+        if count == graph.size:
+            break
+        levels.append((graph, parts))
+        graph, labels = contract(graph, parts, count), labels_of_parts(labels, parts, count)
+    while levels:
+        graph, parts = levels.pop()
+        labels = labels[parts]
+        if heat:
+            anneal(graph, labels, heat, sweeps, seed)
+        move_nodes(graph, labels, seed)
+    return labels

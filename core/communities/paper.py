@@ -1,0 +1,111 @@
+"""The discrete whale optimisation of Liu et al.: plain (DWOA) and improved (IDWOA).
+
+A whale is one label for each node. Its moves are arithmetic on those labels, rounded and wrapped
+into range. docs/communities.md says which details are our reading of the paper.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from flowshift.core.arrays import Floats, Ints
+from flowshift.core.communities.budget import Budget
+from flowshift.core.communities.graph import Graph
+from flowshift.core.communities.pod import Whale, clone_counts, cross, draw_move, ranked
+from flowshift.core.communities.propagation import importance_order, propagate
+
+POPULATION = 100
+GENERATIONS = 100
+ORDERED_SHARE = 0.05
+FIRST_INERTIA, LAST_INERTIA = 0.08, 0.01
+
+
+def dwoa(graph: Graph, random: np.random.Generator, budget: Budget) -> Ints:
+    """Random labels, moved by the whale algorithm's three formulas."""
+    pod = _start(graph, budget, lambda _: random.integers(graph.size, size=graph.size, dtype="i4"))
+    leader = ranked(pod)[0]
+    for generation in range(GENERATIONS):
+        for index, whale in enumerate(pod):
+            if budget.spent():
+                return leader.labels
+            move, stride = draw_move(random, generation / GENERATIONS)
+            if move == "spiral":
+                position = spiral(whale.labels, leader.labels, random.uniform(-1, 1))
+            else:
+                prey = leader if move == "encircle" else pod[random.integers(len(pod))]
+                position = encircle(whale.labels, prey.labels, stride, 2 * random.random())
+            pod[index] = Whale.at(graph, _rounded(position))
+            leader = leader.or_fitter(pod[index])
+    return leader.labels
+
+
+def idwoa(graph: Graph, bipartite: bool, random: np.random.Generator, budget: Budget) -> Ints:
+    """Adds a label-propagation start, an inertia weight, crossover and clonal selection."""
+    by_importance = importance_order(graph, bipartite, random)
+
+    def propagated(index: int) -> Ints:
+        ordered = index < ORDERED_SHARE * POPULATION
+        order = by_importance if ordered else random.permutation(graph.singletons())
+        return propagate(graph, order, random)
+
+    pod = _start(graph, budget, propagated)
+    for generation in range(GENERATIONS):
+        progress = generation / GENERATIONS
+        inertia = FIRST_INERTIA + (LAST_INERTIA - FIRST_INERTIA) * progress
+        leader = ranked(pod)[0]
+        for index, whale in enumerate(pod):
+            if budget.spent():
+                return ranked(pod)[0].labels
+            move, stride = draw_move(random, progress)
+            if move == "crossover":
+                donor = pod[random.integers(len(pod))].labels
+                labels = cross(whale.labels, donor, random)
+            elif move == "spiral":
+                labels = _rounded(spiral(whale.labels, leader.labels, random.uniform(-1, 1)))
+            else:
+                prey = inertia * leader.labels
+                labels = _rounded(encircle(whale.labels, prey, stride, 2 * random.random()))
+            pod[index] = whale.or_fitter(Whale.at(graph, labels))
+        pod = ranked(pod)
+        for index, clones in enumerate(clone_counts(len(pod))):
+            parent = pod[index].labels
+            for _ in range(clones):
+                if not budget.spent():
+                    pod[index] = pod[index].or_fitter(Whale.at(graph, mutate(parent, random)))
+    return ranked(pod)[0].labels
+
+
+def encircle(whale: Ints, prey: Ints | Floats, stride: float, sway: float) -> Floats:
+    """X* - A |C X* - X|"""
+    return np.asarray(prey - stride * np.abs(sway * prey - whale), np.float64)
+
+
+def spiral(whale: Ints, prey: Ints, turn: float) -> Floats:
+    """|X* - X| e^l cos(2 pi l) + X*"""
+    radius = math.exp(turn) * math.cos(2 * math.pi * turn)
+    return np.asarray(np.abs(prey - whale) * radius + prey, np.float64)
+
+
+def mutate(labels: Ints, random: np.random.Generator) -> Ints:
+    """Give one label to between 2 and half of the nodes."""
+    count = random.integers(2, max(2, len(labels) // 2), endpoint=True)
+    clone = labels.copy()
+    clone[random.choice(len(labels), count, replace=False)] = random.choice(labels)
+    return clone
+
+
+def compile_kernels(graph: Graph) -> None:
+    random = np.random.default_rng(0)
+    propagate(graph, importance_order(graph, False, random), random)
+
+
+def _rounded(position: Floats) -> Ints:
+    return (np.rint(position).astype(np.int64) % len(position)).astype(np.int32)
+
+
+def _start(graph: Graph, budget: Budget, labels: Callable[[int], Ints]) -> list[Whale]:
+    pod = [Whale.at(graph, labels(0))]
+    while len(pod) < POPULATION and not budget.spent():
+        pod.append(Whale.at(graph, labels(len(pod))))
+    return pod

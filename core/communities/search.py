@@ -1,0 +1,90 @@
+"""`find_communities`: checks its input, runs one of the searches, and tidies the answer."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from flowshift.core.arrays import Ints, Longs
+from flowshift.core.communities import paper, whales
+from flowshift.core.communities.arcs import Kind, build_graph, read_arcs
+from flowshift.core.communities.budget import Budget
+from flowshift.core.communities.graph import Graph, connected, modularity
+
+Method = Literal["default", "idwoa", "dwoa"]
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """Each node's community, numbered from 0 with the most flow first."""
+
+    labels: Longs
+    modularity: float
+    kind: Kind
+
+
+def find_communities(
+    matrix: Any,
+    kind: Kind | None = None,
+    *,
+    seed: int = 0,
+    seconds: float | None = None,
+    method: Method = "default",
+) -> Partition:
+    """Search for the partition of highest modularity. Every community is connected.
+
+    `matrix` is a numpy or scipy.sparse matrix, or a networkx graph. The labels follow its nodes;
+    for a bipartite matrix, the rows and then the columns. Without `kind`, a symmetric matrix is
+    undirected, another square one directed, and any other bipartite.
+
+    `seconds` is a budget of CPU time, which leaves out compiling. Without it the search stops when
+    it converges, and a seed always gives the same answer.
+
+    >>> found = find_communities([[5, 4, 0], [0, 1, 6]], kind="bipartite")
+    >>> found.labels.tolist(), round(found.modularity, 3)
+    ([0, 1, 0, 0, 1], 0.422)
+    """
+    if method not in get_args(Method):
+        raise ValueError(f"method must be default, idwoa or dwoa, not {method!r}")
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise ValueError(f"seconds must be a number above 0, not {seconds!r}")
+    compile_kernels(method)
+    random, budget = np.random.default_rng(seed), Budget(seconds)
+    arcs, kind = read_arcs(matrix, kind)
+    graph, active = build_graph(arcs)
+    del arcs
+    labels = np.empty(len(active), np.int64)
+    labels[~active] = np.arange(graph.size, len(active))
+    if not graph.size:
+        return Partition(labels, 0.0, kind)
+
+    found = connected(graph, _search(graph, kind, method, random, budget))
+    heaviest_first = np.argsort(-np.bincount(found, graph.sent + graph.received), kind="stable")
+    labels[active] = np.argsort(heaviest_first)[found]
+    labels[~active] -= graph.size - len(heaviest_first)
+    return Partition(labels, modularity(graph, found), kind)
+
+
+def _search(
+    graph: Graph, kind: Kind, method: Method, random: np.random.Generator, budget: Budget
+) -> Ints:
+    if not len(graph.weights):
+        return graph.singletons()
+    if method == "idwoa":
+        return paper.idwoa(graph, kind == "bipartite", random, budget)
+    if method == "dwoa":
+        return paper.dwoa(graph, random, budget)
+    return whales.Search(graph, random, budget).run()
+
+
+@cache
+def compile_kernels(method: Method = "default") -> None:
+    """Compile or load all that a method can call, so that no search pays for it halfway."""
+    graph, _ = build_graph(read_arcs(np.ones((3, 3)), "directed")[0])
+    modularity(graph, connected(graph, graph.singletons()))
+    if method == "default":
+        whales.compile_kernels(graph)
+    elif method == "idwoa":
+        paper.compile_kernels(graph)

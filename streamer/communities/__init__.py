@@ -1,0 +1,1 @@
+"""Communities of a segment or an edge list: named, compared, exported and served."""

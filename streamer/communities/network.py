@@ -1,0 +1,74 @@
+"""Flows as a graph of named nodes, under one kind of modularity."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from flowshift.core.arrays import Floats, Ints
+from flowshift.core.communities.arcs import Kind
+from flowshift.core.flows import Flows
+from flowshift.streamer.communities.shapes import Role
+from flowshift.streamer.records.names import take_pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Nodes are in order of name, so the order in which flows were written changes no answer.
+
+    In a bipartite network the sources come first, and a name may be both a source and a target.
+    """
+
+    kind: Kind
+    names: list[str]
+    roles: list[Role]
+    sources: Ints
+    targets: Ints
+    counts: Floats
+    sent: Floats
+    received: Floats
+
+    @classmethod
+    def of(cls, flows: Flows, kind: Kind) -> Self:
+        flows = take_pairs(flows, flows.counts > 0)
+        roles: list[Role]
+        if kind == "bipartite":
+            senders, receivers = sorted(set(flows.sources)), sorted(set(flows.targets))
+            names, roles = senders + receivers, ["source"] * len(senders)
+            roles += ["target"] * len(receivers)
+        else:
+            senders = receivers = names = sorted({*flows.sources, *flows.targets})
+            roles = ["node"] * len(names)
+        rows = _positions(flows.sources, senders)[flows.rows]
+        columns = _positions(flows.targets, receivers)[flows.columns] + len(names) - len(receivers)
+        arcs = sparse.csr_array((flows.counts, (rows, columns)), (len(names), len(names)))
+        pairs, sent, received = arcs.tocoo(), arcs.sum(axis=1), arcs.sum(axis=0)
+        return cls(kind, names, roles, pairs.row, pairs.col, pairs.data, sent, received)
+
+    def matrix(self) -> "sparse.csr_array[np.float64]":
+        size = len(self.names)
+        arcs = sparse.csr_array((self.counts, (self.sources, self.targets)), (size, size))
+        if self.kind == "bipartite":
+            senders = self.roles.count("source")
+            return arcs[:senders, senders:]
+        return (arcs + arcs.T).tocsr() if self.kind == "undirected" else arcs
+
+
+def _positions(names: Sequence[str], ordered: list[str]) -> Ints:
+    numbers = {name: number for number, name in enumerate(ordered)}
+    return np.array([numbers[name] for name in names], np.int32)
+
+
+def choose_kind(*graphs: Flows) -> tuple[Kind, str]:
+    """Directed if senders and receivers are the same things, else bipartite; and the reason."""
+    active = [take_pairs(graph, graph.counts > 0) for graph in graphs]
+    senders = {name for graph in active for name in graph.sources}
+    receivers = {name for graph in active for name in graph.targets}
+    both, fewer = len(senders & receivers), min(len(senders), len(receivers))
+    if not both:
+        return "bipartite", "no sender is also a receiver"
+    side, other = ("senders", "receive") if fewer == len(senders) else ("receivers", "send")
+    overlap = f"{both:,} of {fewer:,} {side} also {other}"
+    return ("directed", overlap) if 2 * both >= fewer else ("bipartite", f"only {overlap}")

@@ -1,0 +1,43 @@
+"""What runs in the service's worker process."""
+
+import os
+import signal
+import threading
+from functools import cache
+from multiprocessing.connection import Connection, wait
+from typing import TYPE_CHECKING
+
+from flowshift.core.flows import Flows
+from flowshift.streamer.communities.query import Query
+
+if TYPE_CHECKING:
+    from flowshift.streamer.communities.answers import Answers
+
+# Enough for detection to win a contested core, but not for a busy machine to starve a search.
+NICENESS = 5
+
+
+def start(lifeline: Connection) -> None:
+    """The worker ends when the other end of `lifeline` closes, even if the daemon was killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the daemon to handle
+    os.nice(NICENESS)
+
+    def end_with_daemon() -> None:
+        wait([lifeline])
+        os._exit(0)
+
+    threading.Thread(target=end_with_daemon, daemon=True).start()
+
+
+def answer(graphs: tuple[Flows, ...], query: Query, seconds: float) -> bytes:
+    """The communities of one graph, or the changes between two."""
+    if len(graphs) == 1:
+        return _answers(seconds).export(graphs[0], query)
+    return _answers(seconds).export_changes(graphs[0], graphs[1], query)
+
+
+@cache
+def _answers(seconds: float) -> "Answers":
+    from flowshift.streamer.communities.answers import Answers  # deferred: not in the daemon
+
+    return Answers(seconds)
