@@ -31,7 +31,7 @@ def encode_period(
     """
     pairs = len(flows.counts)
     check_size(len(flows.sources), len(flows.targets), pairs)
-    encode = pack_flows if binary else _json
+    encode = _binary if binary else _json
     name, parts = format_period(parse_period(period)), 1
     while True:
         values = []
@@ -57,8 +57,7 @@ def _json(flows: Flows, **heading: Any) -> bytes:
     return msgspec.json.encode(JsonRecord(flows=listed, **heading))
 
 
-def pack_flows(flows: Flows, **heading: Any) -> bytes:
-    """One binary record, whatever its size."""
+def _binary(flows: Flows, **heading: Any) -> bytes:
     record = BinaryRecord(
         version=1,
         sources=list(flows.sources),

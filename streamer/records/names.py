@@ -85,5 +85,6 @@ def used_names(names: Sequence[Name], numbers: Ints) -> tuple[list[Name], Ints]:
         used, renumbered = np.unique(numbers, return_inverse=True)
     else:
         is_used = np.bincount(numbers, minlength=len(names)) > 0
-        used, renumbered = is_used.nonzero()[0], (is_used.cumsum() - 1).take(numbers)
+        used = is_used.nonzero()[0].astype(np.int32)
+        renumbered = (is_used.cumsum() - 1).take(numbers)
     return [names[number] for number in used.tolist()], renumbered.astype(np.int32)

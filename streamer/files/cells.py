@@ -1,0 +1,113 @@
+"""A column as its distinct values, so that each spelling is read once however often it occurs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowshift.core.arrays import Floats, Ints, Longs
+from flowshift.core.flows import MAX_COUNT
+from flowshift.streamer.buckets import EARLIEST, LATEST
+from flowshift.streamer.files.dates import epoch_unit
+from flowshift.streamer.files.table import Column, Constant, cell_text, tidy
+from flowshift.streamer.records.names import number_names
+
+
+def distinct_texts(column: Column, size: int) -> tuple[list[str], Ints]:
+    """The texts in a column, and for each row the number of its text."""
+    values: list[Any]
+    if isinstance(column, Constant):
+        values, codes = [column.value], np.zeros(size, np.int32)
+    elif isinstance(column, list):
+        values, codes = number_names(column)
+    else:
+        encoded = pc.dictionary_encode(_decoded(column), null_encoding="encode")
+        values, codes = _values(encoded.dictionary), _numpy(encoded.indices)
+    return [tidy(value) if type(value) is str else cell_text(value) for value in values], codes
+
+
+def plain_counts(column: Column, decimal_point: bool) -> Floats | None:
+    """The column as counts, if they are all valid and written as a program writes them."""
+    if isinstance(column, list) and {int, float}.issuperset(map(type, column)):
+        with suppress(OverflowError):
+            return _in_range(np.array(column, np.float64))
+    if isinstance(column, pa.Array) and not column.null_count:
+        with suppress(pa.ArrowException):
+            # Digits alone mean the same with either decimal mark.
+            if decimal_point or pc.all(pc.ascii_is_decimal(column)).as_py():
+                return _in_range(_numpy(column.cast(pa.float64(), safe=False)))
+    return None
+
+
+def coarse_times(column: Column, grain: int) -> tuple[list[str], Ints] | None:
+    """`distinct_texts` for ISO or Unix times, each cut down to a grain of so many microseconds.
+
+    Nearly every event has a time of its own, and this spares reading them one by one.
+    """
+    if isinstance(column, list):
+        with suppress(pa.ArrowException, OverflowError):
+            column = pa.array(column)
+    found = _instants(column) if isinstance(column, pa.Array) and not column.null_count else None
+    if found is None or not EARLIEST <= found[0].min() <= found[0].max() <= LATEST:
+        return None
+    moments, suffix = found
+    grains, codes = np.unique(moments // grain, return_inverse=True)
+    texts = np.datetime_as_string((grains * grain).astype("datetime64[us]")).tolist()
+    return [text + suffix for text in texts], codes.astype(np.int32)
+
+
+def join_columns(columns: Sequence[Column]) -> Column:
+    """One column of the cells of several, as for a date and a time."""
+    if len(columns) == 1:
+        return columns[0]
+    lists = [column if isinstance(column, list) else _values(column) for column in columns]
+    return [" ".join(map(cell_text, cells)) for cells in zip(*lists, strict=True)]
+
+
+def _instants(column: pa.Array) -> tuple[Longs, str] | None:
+    """Microseconds since 1970, and Z if they are UTC and not some clock's time."""
+    if pa.types.is_timestamp(column.type):
+        return _microseconds(column), "Z" if column.type.tz else ""
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                column[:1].cast(pa.timestamp("ns", zone))  # a cast that fails on every row is slow
+                return _instants(column.cast(pa.timestamp("ns", zone)))
+    for kind in () if pa.types.is_temporal(column.type) else (pa.int64(), pa.float64()):
+        with suppress(pa.ArrowException):
+            column[:1].cast(kind)
+            numbers = _numpy(column.cast(kind))
+            low, high = numbers.min(), numbers.max()
+            if 1e8 <= low <= high < 2**62 and (unit := epoch_unit(low)) == epoch_unit(high):
+                moments = numbers // 1000 if unit == 1 else numbers * (unit // 1000)
+                return moments.astype(np.int64), "Z"
+    return None
+
+
+def _microseconds(column: pa.Array) -> Longs:
+    whole = column.cast(pa.timestamp("us", column.type.tz), safe=False)
+    moments: Longs = _numpy(whole.cast(pa.int64()))
+    return moments
+
+
+def _values(column: pa.Array) -> list[Any]:
+    if pa.types.is_temporal(column.type):
+        column = column.cast(pa.string())
+    values: list[Any] = column.to_pylist()
+    return values
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _numpy(column: pa.Array) -> Any:
+    # Arrow's own to_numpy loads pandas wherever that is installed, which takes half a second.
+    return np.from_dlpack(column)
+
+
+def _in_range(counts: Floats) -> Floats | None:
+    return counts if ((counts >= 0) & (counts <= MAX_COUNT)).all() else None

@@ -1,0 +1,1 @@
+"""One `Table` for each kind of file."""

@@ -1,0 +1,182 @@
+"""Long tables: a row for each flow or event."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from flowshift.streamer.errors import UserError
+from flowshift.streamer.files.cells import join_columns
+from flowshift.streamer.files.columns import (
+    Positions,
+    find_column,
+    fold,
+    is_asked_for,
+    period_in_name,
+    value_in_path,
+)
+from flowshift.streamer.files.counts import looks_like_count
+from flowshift.streamer.files.dates import looks_like_date, looks_like_period
+from flowshift.streamer.files.options import ROLES, FileOptions
+from flowshift.streamer.files.table import Batch, Constant, Table, tidy
+
+_ENDS = ("source", "target")
+
+
+@dataclass
+class _Layout:
+    skip: int  # rows above the data
+    header: list[str]  # blanks, if there is none
+    columns: dict[str, Positions]
+
+
+class LongReader:
+    def __init__(self, table: Table, options: FileOptions, need_periods: bool) -> None:
+        self._table = table
+        self._options = options
+        self._need_periods = need_periods
+        self._layout = self._find_layout()
+        self._constants: dict[str, Constant] = {}
+        self._settle_missing()
+
+    @property
+    def header(self) -> tuple[str, str]:
+        """The names above the sources and targets, which come again where files were joined."""
+        source, target = (self._layout.header[self._layout.columns[end][0]] for end in _ENDS)
+        return source, target
+
+    def batches(self) -> Iterator[Batch]:
+        layout = self._layout
+        wanted = sorted({at for positions in layout.columns.values() for at in positions})
+        for batch in self._table.batches(layout.skip, len(layout.header), wanted):
+            columns = {
+                role: join_columns([batch.columns[at] for at in positions])
+                for role, positions in layout.columns.items()
+            }
+            yield Batch(self._constants | columns, batch.size, batch.place)
+
+    def _find_layout(self) -> _Layout:
+        head = [[tidy(cell) for cell in cells] for _, cells in self._table.head]
+        if self._table.has_named_columns:
+            return self._named_layout(0, head[0])
+        widths = [0 if _is_comment(cells) else sum(map(bool, cells)) for cells in head]
+        usual = max(set(widths), key=lambda width: (width > 1, widths.count(width), width))
+        first = next(at for at, width in enumerate(widths) if width >= usual)
+        ends = [choice for end in _ENDS for choice in self._options.column(end)]
+        by_number = len(ends) == 2 and all(map(str.isdecimal, ends))
+        if not self._options.no_header and not by_number:
+            for at, cells in enumerate(head):
+                names = list(map(fold, cells))
+                if all(find_column(end, names, self._options) for end in _ENDS):
+                    return self._named_layout(at, cells)
+        # A row above the first full one may be data that lacks a cell, which must be noticed.
+        for at, cells in enumerate(head[: first + 1]):
+            if len(cells) >= usual and widths[at] > 1:
+                layout = self._unnamed_layout(at, cells)
+                if layout and (self._is_data(cells, layout) or self._options.no_header):
+                    return layout
+        return self._named_layout(first, head[first])
+
+    def _named_layout(self, at: int, header: list[str]) -> _Layout:
+        names = list(map(fold, header))
+        columns: dict[str, Positions] = {}
+        self._header_place = self._table.place(self._table.head[at][0] or 1)
+        # Columns that the user chose come first, so that no other role takes them by name.
+        for role in sorted(ROLES, key=lambda role: not self._options.column(role)):
+            found = find_column(role, names, self._options)
+            if not self._options.column(role):
+                found = [positions for positions in found if positions not in columns.values()]
+            if len(found) > 1:
+                both = " or ".join(f"{header[p]!r} (column {p + 1})" for [p] in found)
+                raise self._ask(role, f"the {role} could be {both}")
+            if found:
+                columns[role] = found[0]
+            elif role in _ENDS:
+                raise self._ask(role, self._not_among(role, header), self._hint(names))
+        return _Layout(at + 1, header, columns)
+
+    def _unnamed_layout(self, at: int, cells: list[str]) -> _Layout | None:
+        """With no header, the columns are those given by number, or else in the usual order."""
+        self._header_place = self._table.place(self._table.head[at][0])
+        width = max(position for position, cell in enumerate(cells, 1) if cell)
+        blanks = [""] * len(cells)
+        found = {role: find_column(role, blanks, self._options) for role in ROLES}
+        columns = {role: positions[0] for role, positions in found.items() if positions}
+        if not columns:
+            has_period = width > 3 or (width == 3 and looks_like_date(cells[0]))
+            roles = (ROLES if has_period else ROLES[1:])[:width] if width < 5 else ()
+            columns = {r: (p,) for p, r in enumerate(roles) if not self._options.column(r)}
+        if all(end in columns for end in _ENDS):
+            return _Layout(at, blanks, columns)
+        if self._options.no_header:
+            raise self._ask("source", "with no header, the columns must be given by number")
+        return None
+
+    def _is_data(self, cells: list[str], layout: _Layout) -> bool:
+        cell = {role: " ".join(cells[p] for p in at) for role, at in layout.columns.items()}
+        if "period" in cell:
+            # Unless told, a leading integer may as well be a node as a period.
+            is_told = bool(self._options.period_column)
+            return (looks_like_period if is_told else looks_like_date)(cell["period"])
+        if self._need_periods and not self._options.source_column:
+            return False  # it could be a period, a source and a target
+        return looks_like_count(cell.get("count", "")) or all(map(looks_like_count, cell.values()))
+
+    def _settle_missing(self) -> None:
+        columns, options = self._layout.columns, self._options
+        for role in ("period", "stream", "count"):
+            if role in columns:
+                continue
+            value = value_in_path(role, self._table, options) if role != "count" else None
+            if value is None and is_asked_for(role, options):
+                raise self._ask(role, self._not_among(role, self._layout.header))
+            if value is None and role == "period" and self._need_periods:
+                value = self._period_from_name()
+            if value is not None:
+                self._constants[role] = Constant(value)
+        if "count" not in columns and not options.count_column:
+            self._check_rows_are_events()
+
+    def _period_from_name(self) -> str:
+        dates = [] if self._options.period_column else self._unused(looks_like_date)
+        if dates:
+            raise self._ask("period", f"no column is called period, though {dates[0]} has dates")
+        if name := period_in_name(self._table):
+            return name
+        problem = self._not_among("period", self._layout.header)
+        raise self._ask("period", f"{problem}, and the file's name has no date")
+
+    def _check_rows_are_events(self) -> None:
+        numbers = " or ".join(self._unused(looks_like_count)[:5])
+        if numbers and not self._options.every:
+            problem = f"no column is called count, though there are numbers in {numbers}"
+            raise self._ask("count", problem, ", or give `none` there to count the rows")
+        if numbers:
+            note = f"each row counts as one; --count-column would add up {numbers} instead"
+            self._table.remarks.notes[note] += 1
+
+    def _unused(self, fits: Callable[[str], bool]) -> list[str]:
+        """The columns without a role whose first cells mostly fit."""
+        layout, found = self._layout, []
+        used = {at for positions in layout.columns.values() for at in positions}
+        rows = [cells for _, cells in self._table.head[layout.skip :]]
+        for at, name in enumerate(layout.header):
+            cells = [tidy(row[at]) for row in rows if at < len(row) and tidy(row[at])]
+            if at not in used and sum(map(fits, cells)) > len(cells) / 2:
+                found.append(f"{name!r:.60}" if name else f"column {at + 1}")
+        return found
+
+    def _not_among(self, role: str, header: list[str]) -> str:
+        wanted = " or ".join(self._options.column(role)) or role
+        names = ", ".join(repr(name) for name in header if name)
+        return f"there is no column {wanted}" + (f" among {names:.200}" if names else "")
+
+    def _hint(self, names: list[str]) -> str:
+        if "flows" in names or "matrix" in names:
+            return ". A file has one flow in each row; whole periods are for Kafka records"
+        return ", or give --wide for matrices or --no-header if that row is data"
+
+    def _ask(self, role: str, problem: str, more: str = "") -> UserError:
+        return UserError(f"{self._header_place}: {problem}; name it with --{role}-column{more}")
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith(("# ", "% "))

@@ -1,0 +1,53 @@
+"""From the cells of the period column to periods."""
+
+from datetime import datetime
+from math import gcd
+
+from flowshift.core.arrays import Ints
+from flowshift.core.periods import Period, instant
+from flowshift.streamer.buckets import EARLIEST, LATEST, SECOND, Buckets, localize
+from flowshift.streamer.errors import UserError
+from flowshift.streamer.files.cells import coarse_times, distinct_texts
+from flowshift.streamer.files.dates import DateReader, epoch_time
+from flowshift.streamer.files.options import FileOptions
+from flowshift.streamer.files.table import AmbiguousError, Column
+
+_FIRST_UNIX_TIME = 10**8  # in 1973; 20240131 is below it
+
+
+class PeriodReader:
+    def __init__(self, options: FileOptions) -> None:
+        if options.timezone != "UTC" and not options.every:
+            raise UserError("--timezone says where --every cuts the periods; give --every too")
+        self.dates = DateReader(options.date_order, options.date_format)
+        self._buckets = Buckets(options.every, options.timezone) if options.every else None
+        self._is_formatted = options.date_format is not None
+
+    def texts(self, column: Column, size: int) -> tuple[list[str], Ints]:
+        if self._buckets and not self._is_formatted:
+            grain = gcd(self._buckets.seconds, 900) * SECOND
+            if coarse := coarse_times(column, grain):
+                return coarse
+        return distinct_texts(column, size)
+
+    def read(self, text: str) -> Period:
+        """Raises ValueError for what is no period, and AmbiguousError."""
+        if not self._buckets:
+            return self.dates.read(text)
+        if not self._is_formatted and text.replace(".", "", 1).isdecimal():
+            period = _unix_time(float(text) if "." in text else int(text))
+        else:
+            period = self.dates.read(text)
+        if isinstance(period, int) or not EARLIEST <= instant(period) <= LATEST:
+            raise ValueError("is not a time between the years 1000 and 9000")
+        if not isinstance(period, datetime):
+            period = datetime(period.year, period.month, period.day)
+        return self._buckets.name(self._buckets.start(localize(period, self._buckets.zone)))
+
+
+def _unix_time(number: float) -> Period:
+    if number < _FIRST_UNIX_TIME:
+        raise AmbiguousError(
+            "is not plainly a time; give --date-format epoch, excel, or a format such as %Y%m%d"
+        )
+    return epoch_time(number) if number < 2**63 else int(number)

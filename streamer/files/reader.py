@@ -1,0 +1,151 @@
+"""Reading flow files: the one way in for every command."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from itertools import pairwise
+from math import gcd
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from flowshift.core.periods import instant
+from flowshift.streamer.errors import UserError
+from flowshift.streamer.files.cleaning import Cleaner
+from flowshift.streamer.files.counts import CountReader
+from flowshift.streamer.files.history import Chunk, History
+from flowshift.streamer.files.long import LongReader
+from flowshift.streamer.files.options import FileOptions
+from flowshift.streamer.files.sources import list_sources, open_tables
+from flowshift.streamer.files.table import Batch, Remarks, Source, Table
+from flowshift.streamer.files.totals import Totals
+from flowshift.streamer.files.wide import WideReader
+from flowshift.streamer.files.window import Window
+
+
+def read_flows(
+    paths: Sequence[str | Path],
+    options: FileOptions | None = None,
+    *,
+    need_periods: bool = True,
+    on_rows: Callable[[int], object] = lambda rows: None,
+) -> History:
+    """Read and check files, folders or `-`. Use the result in a `with` block.
+
+    Without `need_periods`, a table that has no periods is read as the one period 0.
+    """
+    options = options or FileOptions()
+    listing = Remarks()
+    with ExitStack() as stack, _plain_errors(", ".join(map(str, paths))):
+        sources = list_sources(paths, listing, stack)
+        while True:
+            reading = _Reading(options, need_periods, on_rows)
+            with ExitStack() as on_failure:
+                on_failure.enter_context(reading.history)
+                if reading.read(sources):
+                    on_failure.pop_all()
+                    reading.history.notes[:0] = listing.lines()
+                    return reading.history
+            options = replace(options, date_order=reading.date_order)
+
+
+class _Reading:
+    """One pass over the input."""
+
+    def __init__(self, options: FileOptions, need_periods: bool, on_rows: Callable[[int], object]):
+        self._options = options
+        self._need_periods = need_periods
+        self._on_rows = on_rows
+        self._remarks = Remarks(options.skip_bad_rows)
+        self._is_wide = options.wide or options.rows_are_targets
+        self._wide = WideReader(options, Totals(options.totals, self._remarks), need_periods)
+        # A matrix's totals are gone before its cells are read.
+        cleaning = replace(options, totals=["none"]) if self._is_wide else options
+        self._cleaner = Cleaner(cleaning, self._remarks)
+        self._window = Window(options)
+        self.history = History(self._window.holds, pool_pairs=bool(options.every))
+
+    @property
+    def date_order(self) -> Any:
+        return self._cleaner.periods.dates.order
+
+    def read(self, sources: list[Source]) -> bool:
+        """False if a date has shown how to read earlier ones, so that a new pass must begin."""
+        for source in sources:
+            with _plain_errors(source.name):
+                for table in open_tables(source, self._remarks, self._options):
+                    for chunk in self._chunks(table):
+                        if self._cleaner.unclear_date and self.date_order:
+                            return False
+                        if len(chunk.flows.counts) and not self._cleaner.unclear_date:
+                            self.history.add(chunk)
+                            self._on_rows(self.history.rows)
+        if self._cleaner.unclear_date:
+            raise UserError(self._cleaner.unclear_date)
+        self.history.finish()
+        self.history.notes = self._remarks.lines()
+        if not self.history.streams:
+            raise UserError(self._nothing_found(sources))
+        return True
+
+    def _chunks(self, table: Table) -> Iterator[Chunk]:
+        if not any(cell.strip() for _, cells in table.head for cell in cells):
+            self._remarks.notes[f"{table.name} is empty"] += 1
+            return
+        # The numbers of typed formats reach the reader as text with a decimal point.
+        style = self._options.decimal if table.separator else "point"
+        counter = CountReader(style, table.separator)
+        if self._is_wide:
+            batches, header = self._wide.batches(table, counter), ("", "")
+        else:
+            long = LongReader(table, self._options, self._need_periods)
+            batches, header = long.batches(), long.header
+        for batch in batches:
+            if batch.size:
+                self.history.has_periods &= "period" in batch.columns
+                chunk = self._cleaner.clean(batch, counter, header)
+                if not self._options.every:
+                    _refuse_events(batch, chunk)
+                yield chunk
+
+    def _nothing_found(self, sources: list[Source]) -> str:
+        options = self._options
+        where = sources[0].name if len(sources) == 1 else f"{len(sources)} files"
+        stream = f" of the stream {options.stream!r}" if options.stream else ""
+        window = " between --since and --until" if self.history.rows else ""
+        return "; ".join([f"{where}: found no flows{stream}{window}", *self.history.notes[-3:]])
+
+
+def _refuse_events(batch: Batch, chunk: Chunk) -> None:
+    """Events that are not pooled would each be a period, and the result would mean nothing."""
+    times = [period for period in chunk.periods if isinstance(period, datetime)]
+    if "count" not in batch.columns:
+        are_events = any(time.hour or time.minute or time.second for time in times)
+    else:
+        moments = sorted(map(instant, times))
+        gaps = {later - earlier for earlier, later in pairwise(moments)}
+        are_events = (
+            len(times) > batch.size / 2
+            and len(gaps) > max(20, len(times) / 100)
+            and gcd(*gaps) < 60e6
+        )
+    if are_events:
+        raise UserError(
+            f"{batch.place(0)}: the rows look like single events; "
+            "say how long a period is, such as --every 1h"
+        )
+
+
+@contextmanager
+def _plain_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{error.filename or name}: {error.strerror or error}") from None
+    except pa.ArrowException as error:
+        raise UserError(f"{name}: it cannot be read: {error!s:.300}") from None
+    except sqlite3.OperationalError as error:
+        raise UserError(f"cannot sort the input on disk: {error}; TMPDIR says where") from None

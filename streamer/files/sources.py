@@ -1,0 +1,97 @@
+"""From the paths that a user gives to open tables."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from flowshift.streamer.errors import UserError
+from flowshift.streamer.files.formats.delimited import DelimitedTable
+from flowshift.streamer.files.formats.json_lines import JsonLinesTable
+from flowshift.streamer.files.formats.streams import COMPRESSIONS, open_bytes, read_lines
+from flowshift.streamer.files.options import FileOptions
+from flowshift.streamer.files.table import Remarks, Source, Table
+
+_JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xlsm", *_JSON_SUFFIXES}
+_HIDDEN = (".", "_", "~$")  # also the markers of Spark and the lock files of Excel
+_UNREADABLE = {
+    b"\x1f\x8b": "it is gzipped; name it *.gz, or pipe it through zcat",
+    b"\xd0\xcf\x11\xe0": "it is an old or encrypted Excel file; save it as xlsx or CSV",
+}
+
+
+def list_sources(paths: Sequence[str | Path], remarks: Remarks, stack: ExitStack) -> list[Source]:
+    """Each file once. Pipes are copied to a temporary file, which lasts as long as `stack`."""
+    sources: dict[Path, Source] = {}
+    for name in map(str, paths):
+        path = Path(name)
+        if name != "-" and path.is_dir():
+            found = [Source(str(file), file) for file in _files_in(path, remarks)]
+            if not found:
+                raise UserError(f"{name}: the folder has no CSV, JSON Lines, Parquet or xlsx file")
+        elif name != "-" and path.is_file():
+            found = [Source(name, path)]
+        else:
+            found = [_spool(name, stack)]
+        for source in found:
+            sources.setdefault(source.path.resolve(), source)
+    return list(sources.values())
+
+
+def open_tables(source: Source, remarks: Remarks, options: FileOptions) -> Iterator[Table]:
+    with open_bytes(source) as stream:
+        start = stream.read(4)
+    for magic, advice in _UNREADABLE.items():
+        if start.startswith(magic):
+            raise UserError(f"{source.name}: {advice}")
+    # Each of these two libraries takes a good part of a small replay's time to load.
+    if start == b"PAR1":
+        from flowshift.streamer.files.formats.parquet import ParquetTable
+
+        yield ParquetTable(source, remarks)
+    elif start == b"PK\x03\x04":
+        from flowshift.streamer.files.formats.workbook import open_sheets
+
+        yield from open_sheets(source, remarks, options)
+    elif _is_json(source, options):
+        yield JsonLinesTable(source, remarks, options)
+    else:
+        yield DelimitedTable(source, remarks, options)
+
+
+def _is_json(source: Source, options: FileOptions) -> bool:
+    if (suffix := _suffix(source.path)) in _TABLE_SUFFIXES:
+        return suffix in _JSON_SUFFIXES
+    lines = filter(None, map(str.strip, read_lines(source, options.encoding)))
+    return next(lines, "").startswith(("{", "[{"))
+
+
+def _suffix(path: Path) -> str:
+    suffix = path.suffix.lower()
+    return Path(path.stem).suffix.lower() if suffix in COMPRESSIONS else suffix
+
+
+def _files_in(folder: Path, remarks: Remarks) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    files = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]
+        files += [Path(parent, name) for name in names if not name.startswith(_HIDDEN)]
+    others = sorted(file.name for file in files if _suffix(file) not in _TABLE_SUFFIXES)
+    if others:
+        remarks.notes[f"{folder}: passed over what is no table: {', '.join(others):.200}"] += 1
+    return sorted(file for file in files if _suffix(file) in _TABLE_SUFFIXES)
+
+
+def _spool(name: str, stack: ExitStack) -> Source:
+    with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as pipe:
+        copy = stack.enter_context(NamedTemporaryFile(prefix="flowshift-"))  # noqa: SIM115
+        shutil.copyfileobj(pipe, copy)
+    copy.flush()
+    return Source("standard input" if name == "-" else name, Path(copy.name))

@@ -1,0 +1,126 @@
+"""What every kind of file offers: rows of text to look at, and batches of columns to read fast."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flowshift.streamer.errors import UserError
+
+BATCH_ROWS = 100_000
+HEAD_ROWS = 100  # the header must be among these
+
+Row = tuple[int, list[str]]  # its line, and its cells
+Column = Any  # a list, an Arrow array or a Constant
+
+
+class AmbiguousError(Exception):
+    """A value that can be read in two ways. The message names the option that settles it."""
+
+
+class Constant(NamedTuple):
+    """A column that has one value."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: dict[Any, Column]  # by position as a table yields them, by role after that
+    size: int
+    place: Callable[[int], str]  # where a row is, for a message; may be slow
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # as the user gave it
+    path: Path
+
+
+@dataclass
+class Remarks:
+    """What the user should hear about the reading."""
+
+    skip_bad_rows: bool = False
+    notes: Counter[str] = field(default_factory=Counter)
+    skipped: int = 0
+    first_skipped: str = ""
+
+    def bad_rows(self, describe_first: Callable[[], str], count: int = 1) -> None:
+        if not self.skip_bad_rows:
+            raise UserError(f"{describe_first()} (--skip-bad-rows leaves such rows out)")
+        self.first_skipped = self.first_skipped or describe_first()
+        self.skipped += count
+
+    def lines(self) -> list[str]:
+        skipped = f"skipped {self.skipped:,} bad rows, the first at {self.first_skipped}"
+        return [*self.notes, skipped] if self.skipped else list(self.notes)
+
+
+class Table(ABC):
+    row_word = "line"
+    has_named_columns = False  # the first row is a header for certain
+    separator: str | None = None
+    sheet: str | None = None
+
+    def __init__(self, source: Source, remarks: Remarks) -> None:
+        self.source = source
+        self.remarks = remarks
+
+    @property
+    def name(self) -> str:
+        return self.source.name if self.sheet is None else f"{self.source.name} [{self.sheet}]"
+
+    @cached_property
+    def head(self) -> list[Row]:
+        return list(islice(self.rows(), HEAD_ROWS))
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, {self.row_word} {line}"
+
+    @abstractmethod
+    def rows(self) -> Iterator[Row]:
+        """Every row from the start, each time that it is called."""
+
+    def batches(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[Batch]:
+        """The wanted columns of a table `width` wide, after its first `skip` rows."""
+        return self._gather(islice(self.rows(), skip, None), width, wanted)
+
+    def _gather(self, rows: Iterable[Row], width: int, wanted: Sequence[int]) -> Iterator[Batch]:
+        fitted = (
+            (line, [cells[position] for position in wanted])
+            for line, cells in rows
+            if len(cells) == width or self._fit(line, cells, width)
+        )
+        while chunk := list(islice(fitted, BATCH_ROWS)):
+            columns = {at: [cells[k] for _, cells in chunk] for k, at in enumerate(wanted)}
+            yield Batch(columns, len(chunk), self._placer([line for line, _ in chunk]))
+
+    def _fit(self, line: int, cells: list[str], width: int) -> bool:
+        if any(map(str.strip, cells[width:])):
+            problem = f"it has {len(cells)} cells, but the table has {width} columns"
+            self.remarks.bad_rows(lambda: f"{self.place(line)}: {problem}")
+            return False
+        cells += [""] * (width - len(cells))
+        return True
+
+    def _placer(self, lines: Sequence[int]) -> Callable[[int], str]:
+        return lambda row: self.place(lines[row])
+
+
+def tidy(cell: str) -> str:
+    """A cell without its padding, or the byte-order mark that joining files leaves in it."""
+    return cell.strip().removeprefix("\ufeff")
+
+
+def cell_text(value: object) -> str:
+    """A typed value as a text file would have it."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if value is None else str(value)
