@@ -10,6 +10,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Singles = NDArray[np.float32]
+Ids = NDArray[np.uint32]  # unsigned, which spares kernels the test for a negative index
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,3 +21,12 @@ def kernel(function: Function) -> Function:
     from numba import njit  # deferred, so that the array types cost no numba import
 
     return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def vector_kernel(function: Function) -> Function:
+    """As `kernel`, but sums may be reordered and values must be finite, so that loops vectorise."""
+    from numba import njit
+
+    return cast(
+        Function, njit(cache=True, nogil=True, error_model="numpy", fastmath=True)(function)
+    )

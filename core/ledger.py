@@ -1,0 +1,253 @@
+"""The nodes and pairs that a stream has shown, and their counts in the last few periods."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from flowshift.core.arrays import Floats, Ids, Ints, Longs, Singles, kernel, vector_kernel
+from flowshift.core.columns import Columns
+from flowshift.core.flows import Flows
+from flowshift.core.packing import Saved
+
+RECENT = 8  # periods kept whole, so a change can be dated this far back
+SPARE_PAIRS = 20_000
+PAIRS_PER_ACTIVE_PAIR = 8
+
+
+class Nodes(Saved):
+    """One side's names, and the columns that models keep about them."""
+
+    saved = ("names", "columns")
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.columns = Columns()
+        self._index()
+
+    def ids(self, names: Sequence[str]) -> Ints:
+        """-1 for a name not yet admitted."""
+        given = tuple(names)
+        if given != self._last_names:
+            known = self._ids.get
+            self._last_ids = np.array([known(name, -1) for name in given], np.int32)
+            self._last_names = given
+        return self._last_ids
+
+    def admit(self, names: Sequence[str], positions: Ints) -> Ints:
+        """The ids of `names[positions]`. New ones are numbered by name, whatever their order."""
+        strangers = np.unique(positions[self.ids(names)[positions] < 0])
+        if len(strangers):
+            for name in sorted({names[k] for k in strangers.tolist()}, key=lambda n: (len(n), n)):
+                self._ids[name] = len(self.names)
+                self.names.append(name)
+            self.columns.grow(len(self.names))
+            self._last_ids[strangers] = [self._ids[names[k]] for k in strangers.tolist()]
+            if len(set(self._last_names)) < len(self._last_names):
+                self._last_names = ()  # a repeated name's other positions are out of date
+        return self.ids(names)[positions]
+
+    def keep_only(self, used: Ids) -> None:
+        """Forget the nodes missing from `used`, which is renumbered in place."""
+        kept, used[:] = np.unique(used, return_inverse=True)
+        self.names = [self.names[k] for k in kept.tolist()]
+        self.columns.keep(kept.astype(np.int64))
+        self._index()
+
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state)
+        self._index()
+
+    def _index(self) -> None:
+        self._ids = {name: number for number, name in enumerate(self.names)}
+        self._last_names: tuple[str, ...] = ()
+        self._last_ids: Ints = np.zeros(0, np.int32)
+
+
+class Ledger(Saved):
+    """Pairs are stored in an order that does not depend on the order they were given in, so
+    sums, and with them events, agree to the last bit however the flows were sent."""
+
+    saved = ("sources", "targets", "pairs", "periods", "pending", "usual_active")
+
+    def __init__(self) -> None:
+        self.sources, self.targets = Nodes(), Nodes()
+        self.pairs = Columns()
+        self.pairs.add("row", np.uint32)
+        self.pairs.add("column", np.uint32)
+        self.pairs.add("sightings", np.float32)
+        self.pairs.add("recent", np.float64, RECENT)
+        self.pairs.add("settled", np.float64)  # the open segment's counts, less the pending ones
+        self.periods = 0
+        self.pending = 0  # recent periods that may yet turn out to belong to the next segment
+        self.usual_active = 0.0
+        self.forgot = False  # whether the last period's entry dropped pairs
+        self._buckets: Ints = np.zeros(1, np.int32)
+
+    def enter(self, flows: Flows) -> float:
+        """Record the next period, and return its total."""
+        self.forgot = self.pairs.size > SPARE_PAIRS + PAIRS_PER_ACTIVE_PAIR * self.usual_active
+        if self.forgot:
+            self._forget_rare_pairs()
+        pairs = self.pairs
+        self.periods += 1
+        settles = self.pending == RECENT
+        self.pending += not settles
+        _clear(self.counts(), pairs["settled"], settles)
+        new = _enter_known(
+            self.sources.ids(flows.sources),
+            self.targets.ids(flows.targets),
+            flows.rows,
+            flows.columns,
+            flows.counts,
+            self._buckets,
+            pairs["row"],
+            pairs["column"],
+            self.counts(),
+        )
+        if len(new):
+            self._enter_new(flows, new)
+        total, active = _tally(self.counts(), pairs["sightings"])
+        self.usual_active += (active - self.usual_active) / min(self.periods, 32)
+        return total
+
+    def slot(self, age: int = 0) -> int:
+        """Where a column of depth `RECENT` keeps the period `age` before the latest."""
+        return (self.periods - 1 - age) % RECENT
+
+    def counts(self, age: int = 0) -> Floats:
+        counts: Floats = self.pairs["recent"][self.slot(age)]
+        return counts
+
+    def segment_counts(self, without_last: int = 0) -> Floats:
+        total: Floats = self.pairs["settled"].copy()
+        for age in reversed(range(without_last, self.pending)):
+            total += self.counts(age)
+        return total
+
+    def begin_segment(self, periods: int, earlier_counts: Floats | float = 0.0) -> None:
+        """From now on, the open segment is `earlier_counts` and the last few periods."""
+        self.pairs["settled"][:] = earlier_counts
+        self.pending = periods
+
+    def flows(self, counts: Floats) -> Flows:
+        """Per-pair counts with their names."""
+        used = np.flatnonzero(counts)
+        sources, rows = np.unique(self.pairs["row"][used], return_inverse=True)
+        targets, columns = np.unique(self.pairs["column"][used], return_inverse=True)
+        return Flows(
+            [self.sources.names[k] for k in sources.tolist()],
+            [self.targets.names[k] for k in targets.tolist()],
+            rows.astype(np.int32),
+            columns.astype(np.int32),
+            counts[used],
+        )
+
+    @property
+    def nbytes(self) -> int:
+        names = 150 * (len(self.sources.names) + len(self.targets.names))
+        parts = self.pairs, self.sources.columns, self.targets.columns, self._buckets
+        return names + sum(part.nbytes for part in parts)
+
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state)
+        self._index(0)
+
+    def _enter_new(self, flows: Flows, new: Longs) -> None:
+        rows = self.sources.admit(flows.sources, flows.rows[new]).astype(np.int64)
+        columns = self.targets.admit(flows.targets, flows.columns[new])
+        keys, owners = np.unique(rows << 32 | columns, return_inverse=True)
+        first = self.pairs.size
+        self.pairs.grow(first + len(keys))
+        self.pairs["row"][first:] = keys >> 32
+        self.pairs["column"][first:] = keys & 0xFFFFFFFF
+        self.counts()[first:] = np.bincount(owners, flows.counts[new])
+        self._index(first)
+
+    def _forget_rare_pairs(self) -> None:
+        """Bound memory when pairs keep coming and going: drop the quarter seen least of late."""
+        pairs = self.pairs
+        sightings = pairs["sightings"]
+        kept = np.flatnonzero((sightings > np.quantile(sightings, 0.25)) | (self.counts() > 0))
+        sightings *= 0.75
+        pairs.keep(kept[np.lexsort((pairs["column"][kept], pairs["row"][kept]))])
+        self.sources.keep_only(pairs["row"])
+        self.targets.keep_only(pairs["column"])
+        self._index(0)
+
+    def _index(self, first: int) -> None:
+        size = self.pairs.size
+        if first == 0 or 2 * size > len(self._buckets):
+            self._buckets, first = np.zeros(1 << (2 * size).bit_length(), np.int32), 0
+        _index_pairs(self._buckets, self.pairs["row"], self.pairs["column"], first)
+
+
+@kernel
+def _bucket(buckets: Ints, rows: Ids, columns: Ids, row: int, column: int) -> int:
+    """The bucket that holds this pair's position plus one, or the empty one where it would go."""
+    mask = len(buckets) - 1
+    bucket = (((np.int64(row) << 32 | np.int64(column)) * -0x61C8864680B583EB) >> 32) & mask
+    while buckets[bucket]:
+        pair = buckets[bucket] - 1
+        if rows[pair] == row and columns[pair] == column:
+            break
+        bucket = (bucket + 1) & mask
+    return int(bucket)
+
+
+@kernel
+def _index_pairs(buckets: Ints, rows: Ids, columns: Ids, first: int) -> None:
+    for pair in range(first, len(rows)):
+        buckets[_bucket(buckets, rows, columns, rows[pair], columns[pair])] = pair + 1
+
+
+@kernel
+def _clear(counts: Floats, settled: Floats, settles: bool) -> None:
+    for pair in range(len(counts)):
+        if settles:
+            settled[pair] += counts[pair]
+        counts[pair] = 0.0
+
+
+@kernel
+def _enter_known(
+    source_ids: Ints,
+    target_ids: Ints,
+    given_rows: Ints,
+    given_columns: Ints,
+    given_counts: Floats,
+    buckets: Ints,
+    rows: Ids,
+    columns: Ids,
+    counts: Floats,
+) -> Longs:
+    """Add up the flows of known pairs. Returns where the others are."""
+    new = np.empty(len(given_counts), np.int64)
+    new_count = following = 0
+    for k in range(len(given_counts)):
+        if given_counts[k] == 0:
+            continue
+        row, column = source_ids[given_rows[k]], target_ids[given_columns[k]]
+        # Flows mostly come in the stored order, so the next few pairs are tried before the hash.
+        pair, end = following, min(following + 4, len(rows))
+        while pair < end and (columns[pair] != column or rows[pair] != row):
+            pair += 1
+        if pair == end:
+            pair = buckets[_bucket(buckets, rows, columns, row, column)] - 1
+        if pair < 0:
+            new[new_count] = k
+            new_count += 1
+        else:
+            counts[pair] += given_counts[k]
+            following = pair + 1
+    return new[:new_count]
+
+
+@vector_kernel
+def _tally(counts: Floats, sightings: Singles) -> tuple[float, int]:
+    total, active = 0.0, 0
+    for pair in range(len(counts)):
+        total += counts[pair]
+        sightings[pair] += counts[pair] > 0
+        active += counts[pair] > 0
+    return total, active

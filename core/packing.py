@@ -1,0 +1,81 @@
+"""The stored form of detectors and segments: a JSON header, raw arrays and a checksum."""
+
+import json
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from flowshift.core.errors import StateError
+
+FORMAT_VERSION = 1
+
+_PREFIX = struct.Struct("<8sIQ")  # kind, version, length of the header
+_CHECKSUM = struct.Struct("<I")
+
+
+def pack(kind: str, content: dict[str, Any]) -> bytes:
+    """`content` holds JSON values and numpy arrays, nested freely."""
+    buffers: list[bytes] = []
+
+    def set_aside(array: np.ndarray[Any, Any]) -> dict[str, Any]:
+        buffers.append(array.tobytes())
+        return {"$array": array.dtype.str, "shape": array.shape}
+
+    header = json.dumps(content, default=set_aside, separators=(",", ":")).encode()
+    parts = [_PREFIX.pack(kind.encode(), FORMAT_VERSION, len(header)), header, *buffers]
+    checksum = 0
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return b"".join([*parts, _CHECKSUM.pack(checksum)])
+
+
+@contextmanager
+def unpacked(kind: str, data: bytes) -> Iterator[dict[str, Any]]:
+    """The content that `pack` was given. A gap found while reading it is a `StateError` too."""
+    body = memoryview(data)[: -_CHECKSUM.size]
+    if len(body) < _PREFIX.size or body[:8] != kind.encode().ljust(8, b"\0"):
+        raise StateError(f"this is not a saved {kind}")
+    _, version, header_length = _PREFIX.unpack_from(body)
+    if version > FORMAT_VERSION:
+        raise StateError(
+            f"the saved {kind} has format {version}, which is newer than this release's "
+            f"{FORMAT_VERSION}; upgrade flowshift"
+        )
+    if _CHECKSUM.pack(zlib.crc32(body)) != data[-_CHECKSUM.size :]:
+        raise StateError(f"the saved {kind} is damaged: its checksum does not match")
+    position = _PREFIX.size + header_length
+
+    def take_up(entry: dict[str, Any]) -> Any:
+        nonlocal position
+        if "$array" not in entry:
+            return entry
+        array = np.ndarray(entry["shape"], entry["$array"], body, position).copy()
+        position += array.nbytes
+        return array
+
+    try:
+        yield json.loads(bytes(body[_PREFIX.size : position]), object_hook=take_up)
+    except (KeyError, TypeError, IndexError, json.JSONDecodeError) as error:
+        raise StateError(f"the saved {kind} is damaged: {error!r}") from error
+
+
+class Saved:
+    """A part of the detector whose state is the attributes named in `saved`."""
+
+    saved: tuple[str, ...] = ()
+
+    def save(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self.saved}
+        return {name: v.save() if isinstance(v, Saved) else v for name, v in values.items()}
+
+    def load(self, state: dict[str, Any]) -> None:
+        for name in self.saved:
+            part = getattr(self, name)
+            if isinstance(part, Saved):
+                part.load(state[name])
+            else:
+                setattr(self, name, state[name])

@@ -1,0 +1,59 @@
+"""A segment: a run of periods with one structure."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from flowshift.core.flows import Flows
+from flowshift.core.packing import pack, unpacked
+from flowshift.core.periods import Period, format_period, parse_period
+
+MAX_LEAVES = 256
+
+
+@dataclass(frozen=True)
+class Leaf:
+    sources: list[str]
+    targets: list[str]
+    rate: float  # mean count of a pair in a period
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    number: int
+    start: Period
+    end: Period
+    periods: int  # a segment that resumed does not count the periods that interrupted it
+    graph: Flows  # the sum of its periods
+
+    @cached_property
+    def partition(self) -> list[Leaf]:
+        """The graph's TREE partition, cut off after its `MAX_LEAVES` most telling blocks."""
+        from flowshift.core.paper import poisson_tree  # deferred: opening a segment needs no numba
+
+        graph = self.graph
+        if not len(graph.counts):
+            return []
+        shape = len(graph.sources), len(graph.targets)
+        tree = poisson_tree(
+            shape, graph.rows, graph.columns, graph.counts, self.periods, MAX_LEAVES
+        )
+        return [
+            Leaf(
+                [graph.sources[row] for row in leaf.nodes[0].tolist()],
+                [graph.targets[column] for column in leaf.nodes[1].tolist()],
+                leaf.observed / leaf.expected,
+            )
+            for leaf in tree.leaves()
+        ]
+
+    def to_bytes(self) -> bytes:
+        span = {"start": format_period(self.start), "end": format_period(self.end)}
+        counts = {"number": self.number, "periods": self.periods}
+        return pack("segment", {**span, **counts, "graph": vars(self.graph)})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        with unpacked("segment", data) as saved:
+            start, end = parse_period(saved["start"]), parse_period(saved["end"])
+            return cls(saved["number"], start, end, saved["periods"], Flows(**saved["graph"]))

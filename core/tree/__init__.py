@@ -1,0 +1,1 @@
+"""The TREE search, which both models share."""
