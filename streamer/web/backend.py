@@ -1,10 +1,12 @@
 """What the daemon hands to its HTTP server."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry
+
+from flowshift.streamer.communities.settings import CommunitySettings
 
 Probe = Callable[[], str | None]  # None when all is well, or else the reason
 
@@ -19,3 +21,4 @@ class Backend:
     readiness: Probe
     owner: Callable[[str], str | None] = lambda stream: None  # its address, if another instance
     peers: Callable[[], list[str]] = list  # the addresses of the other instances
+    communities: CommunitySettings = field(default_factory=CommunitySettings)

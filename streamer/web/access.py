@@ -1,0 +1,89 @@
+"""Who may see the data: anyone on loopback, and elsewhere whoever has the token."""
+
+import hmac
+from ipaddress import ip_address
+from urllib.parse import parse_qs, urlsplit
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from flowshift.streamer.web.links import TOKEN_VARIABLE
+from flowshift.streamer.web.page import sign_in_page
+from flowshift.streamer.web.settings import WebSettings
+
+OPEN_PATHS = frozenset({"/metrics", "/healthz", "/readyz"})
+_COOKIE = "flowshift"
+_COOKIE_SECONDS = 30 * 86_400
+_MAX_FORM_BYTES = 8192
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
+
+
+class Guard:
+    """Stands before every route, so that a new one is closed unless it is listed as open."""
+
+    def __init__(self, app: ASGIApp, settings: WebSettings, on_loopback: bool) -> None:
+        self._app = app
+        self._on_loopback = on_loopback
+        self._token = settings.token.get_secret_value() if settings.token else ""
+        # Browsers send a cookie to every port of a host, so it is not the token itself.
+        self._pass = hmac.new(self._token.encode(), b"page", "sha256").hexdigest()
+        urls = settings.public_url, settings.instance_url
+        self._own_hosts = {"localhost", *(urlsplit(url).hostname for url in urls if url)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = None
+        if scope["type"] == "http" and scope["path"] not in OPEN_PATHS:
+            answer = await self._intercept(Request(scope, receive))
+        await (answer or self._app)(scope, receive, send)
+
+    async def _intercept(self, request: Request) -> Response | None:
+        if self._token:
+            if request.method == "POST" and request.scope["path"] == "/":
+                return await self._sign_in(request)
+            if self._has_token(request):
+                return None
+            return self._refuse(request, f"This daemon asks for its token, {TOKEN_VARIABLE}.")
+        if not self._on_loopback:
+            problem = "This daemon listens beyond loopback, so its page and API need a token"
+            return self._refuse(request, f"{problem}. Start it with {TOKEN_VARIABLE} set.")
+        if not self._is_own_host(request.headers.get("host", "localhost")):
+            problem = "This daemon is not known by that host name"
+            return self._refuse(request, f"{problem}. Set web.public_url, or {TOKEN_VARIABLE}.")
+        return None
+
+    def _has_token(self, request: Request) -> bool:
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and _same(bearer, self._token):
+            return True
+        return _same(request.cookies.get(_COOKIE, ""), self._pass)
+
+    def _is_own_host(self, authority: str) -> bool:
+        """A web site can point its own name at 127.0.0.1, and have a visitor's browser read it."""
+        try:
+            host = urlsplit(f"//{authority}").hostname
+            return host in self._own_hosts or ip_address(host or "").is_loopback
+        except ValueError:
+            return False
+
+    async def _sign_in(self, request: Request) -> Response:
+        form = b""
+        async for chunk in request.stream():
+            form += chunk
+            if len(form) > _MAX_FORM_BYTES:
+                break
+        if not _same(parse_qs(form.decode("latin-1")).get("token", [""])[0], self._token):
+            return self._refuse(request, "That is not this daemon's token.")
+        response = RedirectResponse(f"./?{request.scope['query_string'].decode('latin-1')}", 303)
+        is_https = request.headers.get("origin", "").startswith("https:")  # a proxy may end TLS
+        response.set_cookie(_COOKIE, self._pass, _COOKIE_SECONDS, secure=is_https, httponly=True)
+        return response
+
+    def _refuse(self, request: Request, message: str) -> Response:
+        if request.scope["path"] == "/":
+            return HTMLResponse(sign_in_page(message, bool(self._token)), 401, _CHALLENGE)
+        return JSONResponse({"detail": message}, 401, _CHALLENGE)
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.strip().encode(), secret.encode())

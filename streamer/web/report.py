@@ -1,0 +1,114 @@
+"""The page as one file: its scripts, and the API's answers for every view, packed inside."""
+
+import gzip
+import sqlite3
+from base64 import b64encode
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+import orjson
+from pydantic import BaseModel
+
+from flowshift.core.detector import Detector
+from flowshift.core.events import Result
+from flowshift.streamer.communities.answers import Answers
+from flowshift.streamer.communities.query import Query
+from flowshift.streamer.errors import UserError
+from flowshift.streamer.store.recorder import Recorder
+from flowshift.streamer.store.tables import Store
+from flowshift.streamer.web.history import History, snapshot
+from flowshift.streamer.web.overview import stream_page
+from flowshift.streamer.web.page import report_page
+
+_EVERYTHING = slice(0, None)
+_TIMELINE_POINTS = 5000
+_SEARCH_SECONDS = 0.3
+_DRAWN = Query(max_communities=12, max_members=40)  # as in static/segment.js
+_PERIODS_PER_COMMIT = 1000
+_NEVER_SILENT = 0.0  # as the present time: a report is not waiting for data
+
+
+class Report:
+    """Collects a replay's results in a temporary store, so that memory does not grow with them."""
+
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._folder = TemporaryDirectory(prefix="flowshift-report-")
+        self._store = Store(Path(self._folder.name, "store.sqlite"))
+        self._recorder = Recorder(self._store)
+        self._added = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._store.close()
+        self._folder.cleanup()
+
+    def add(self, detector: Detector, result: Result) -> None:
+        """Call after each update."""
+        self._recorder.record(detector, result)
+        self._added += 1
+        if result.closed or self._added % _PERIODS_PER_COMMIT == 0:
+            self._recorder.commit()
+
+    def finish(self, detector: Detector) -> None:
+        """Call after a stream's last period, to keep its open segment."""
+        self._recorder.save(detector)
+        self._recorder.commit()
+
+    def write(self, path: Path) -> None:
+        self._recorder.commit()
+        before, after = report_page(self._title)
+        try:
+            with snapshot(self._store.path) as connection, path.open("wb") as file:
+                file.write(before.encode(errors="replace"))
+                for index, (key, answer) in enumerate(_answers(connection)):
+                    file.write((b",\n" if index else b"[") + _entry(key, answer))
+                file.write(f"]{after}".encode())
+        except OSError as error:
+            raise UserError(f"cannot write the report to {path}: {error.strerror}") from error
+
+
+def _entry(key: str, answer: Any) -> bytes:
+    """Each answer is compressed by itself, and the page unpacks only those that it shows."""
+    is_model = isinstance(answer, BaseModel)
+    text = answer.model_dump_json().encode() if is_model else orjson.dumps(answer)
+    packed = b64encode(gzip.compress(text, compresslevel=6, mtime=0)).decode()
+    return orjson.dumps([key, packed]).replace(b"<", rb"\u003c")
+
+
+def _answers(connection: sqlite3.Connection) -> Iterator[tuple[str, Any]]:
+    """Keyed as static/source.js looks them up."""
+    streams = stream_page(connection, _NEVER_SILENT, _EVERYTHING)
+    yield "", streams
+    for status in streams.items:
+        yield f" {status.name}", status
+        for path, answer in _stream_answers(History(connection, status.name)):
+            yield f"{path} {status.name}", answer
+
+
+def _stream_answers(history: History) -> Iterator[tuple[str, Any]]:
+    yield "/timeline", history.timeline(_TIMELINE_POINTS)
+    events = history.events(_EVERYTHING)
+    yield "/events", events.model_dump(exclude={"items": {"__all__": {"blocks", "nodes"}}})
+    for event in events.items:
+        yield f"/events/{event.id}", history.event(event.id)
+
+    segments = history.segments(_EVERYTHING)
+    yield "/segments", segments
+    answers = Answers(seconds=_SEARCH_SECONDS)
+    for summary in segments.items:
+        path, segment = f"/segments/{summary.number}", history.segment(summary.number)
+        yield path, segment
+        graph = history.load(segment.number).graph
+        found = answers.communities(graph, _DRAWN)
+        if segment.previous:
+            changes = answers.changes(history.load(segment.previous).graph, graph, _DRAWN)
+            yield f"{path}/communities/changes", changes
+            if changes["kind"] != found["kind"]:
+                same_kind = _DRAWN.model_copy(update={"kind": changes["kind"]})
+                found = answers.communities(graph, same_kind)
+        yield f"{path}/communities", found

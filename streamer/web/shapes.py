@@ -1,0 +1,119 @@
+"""The API's answers. Their docstrings and descriptions become the OpenAPI document."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from flowshift.core.events import Block, HeatMap, Kind, Node
+
+Item = TypeVar("Item")
+PeriodValue = int | str
+# In the order in which they need attention.
+State = Literal["stopped", "changed", "silent", "warming_up", "steady"]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Problem(Shape):
+    detail: str
+
+
+class Page(Shape, Generic[Item]):
+    items: list[Item]
+    total: int = Field(description="length of the whole list")
+    offset: int
+
+
+class EventSummary(Shape):
+    id: str
+    kind: Kind
+    period: PeriodValue = Field(description="where it began")
+    summary: str
+
+
+class Alert(EventSummary):
+    """An event, as the alerts topic carries it."""
+
+    stream: str
+    detected_at: PeriodValue
+    score: float
+    segment: int = Field(description="the segment that is open after the event")
+    blocks: list[Block]
+    nodes: list[Node]
+    resolves: str | None = Field(None, description="the change that a `reverted` event ends")
+
+
+class EventDetail(Alert):
+    heat_map: HeatMap | None
+    resolved_by: EventSummary | None = Field(description="the `reverted` event that ended it")
+    context_start: PeriodValue | None = Field(description="for a timeline around it; null is open")
+    context_end: PeriodValue | None
+
+
+class StreamStatus(Shape):
+    name: str
+    state: State
+    error: str | None = Field(description="why the stream is stopped")
+    periods: int
+    last_period: PeriodValue | None
+    updated_at: datetime | None = Field(description="when the last period arrived")
+    warm_up: float = Field(description="from 0 to 1; events are raised once it is 1")
+    segment: int | None = Field(description="the open segment")
+    season: str | None
+    recent_scores: list[float] = Field(description="oldest first")
+    last_event: EventSummary | None
+
+
+class StreamPage(Page[StreamStatus]):
+    states: dict[State, int] = Field(description="streams in each state, whatever the filters")
+    unreachable: list[str] = Field(description="instances whose streams are missing here")
+
+
+class Score(Shape):
+    period: PeriodValue
+    score: float = Field(description="DMS in bits")
+    total: float
+    segment: int
+
+
+class SegmentSummary(Shape):
+    number: int
+    start: PeriodValue
+    end: PeriodValue = Field(description="its last period so far")
+    periods: int | None = Field(description="null while it is open")
+    open: bool
+
+
+class SegmentDetail(SegmentSummary):
+    previous: int | None = Field(description="the segment that was open before this one began")
+    opened_by: EventSummary | None
+
+
+class Point(Shape):
+    """One period, or a run of them pooled."""
+
+    period: PeriodValue = Field(description="the first of the run")
+    score: float = Field(description="the highest")
+    total: float = Field(description="the mean")
+    low: float = Field(description="the lowest total")
+    high: float = Field(description="the highest total")
+
+
+class Band(SegmentSummary):
+    until: PeriodValue = Field(description="the period after its end, if one has come")
+
+
+class Timeline(Shape):
+    points: list[Point]
+    pooled: int = Field(description="periods in a point, on average")
+    events: list[EventSummary]
+    segments: list[Band]
+
+
+class Pair(Shape):
+    source: str
+    target: str
+    count: float = Field(description="summed over the segment")

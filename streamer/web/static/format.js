@@ -1,0 +1,66 @@
+// Numbers, periods and labels as people read them.
+
+const COMPACT = new Intl.NumberFormat("en", {notation: "compact", maximumSignificantDigits: 3});
+const PLAIN = new Intl.NumberFormat("en", {maximumSignificantDigits: 3});
+const WHOLE = new Intl.NumberFormat("en", {maximumFractionDigits: 0});
+const RELATIVE = new Intl.RelativeTimeFormat("en");
+
+export function amount(value) {
+  const size = Math.abs(value);
+  if (size >= 1e15 || (size > 0 && size < 1e-3)) return value.toExponential(1);
+  return (size >= 1e5 ? COMPACT : size >= 100 ? WHOLE : PLAIN).format(value);
+}
+
+export const tick = (value) => (Math.abs(value) < 1e15 ? COMPACT.format(value) : amount(value));
+
+export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
+
+export const count = (number, one, many = `${one}s`) =>
+  `${WHOLE.format(number)} ${number === 1 ? one : many}`;
+
+/** How far the observed amount is from the expected one: "+35%", "−60%", "×4.2", "new" or "gone". */
+export function shift({expected, observed}) {
+  if (expected === observed) return "same";
+  if (expected <= 0) return "new";
+  if (observed <= 0) return "gone";
+  const ratio = observed / expected;
+  if (ratio >= 2) return `×${ratio < 10 ? ratio.toFixed(1) : tick(ratio)}`;
+  if (ratio < 0.01) return "−99%+";
+  return `${ratio > 1 ? "+" : "−"}${Math.round(100 * Math.abs(ratio - 1))}%`;
+}
+
+export const direction = ({expected, observed}) => (observed >= expected ? "rose" : "fell");
+
+/** A period in the stream's own time zone, as its data spells it. */
+export function period(value) {
+  if (typeof value !== "string") return `period ${value}`;
+  return value
+    .replace(/T(\d\d:\d\d)(:00(?!\.))?/, " $1")
+    .replace(/\+00:00$/, " UTC")
+    .replace(/( [\d:.]+)([+-][\d:]+)$/, "$1 $2");
+}
+
+export function ago(time) {
+  const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
+  if (seconds < 60) return "just now";
+  const [unit, size] = [["day", 86400], ["hour", 3600], ["minute", 60]].find(([, s]) => seconds >= s);
+  return RELATIVE.format(-Math.floor(seconds / size), unit);
+}
+
+const ruler = document.createElement("canvas").getContext("2d");
+
+export function textWidth(text, fontSize) {
+  ruler.font = `${fontSize}px system-ui, sans-serif`;
+  return ruler.measureText(text).width;
+}
+
+/** Shortens a label to `width` pixels. It keeps both ends, since host names differ at either. */
+export function fit(text, width, fontSize) {
+  const letters = [...text.replace(/\s+/g, " ")];
+  if (textWidth(letters.join(""), fontSize) <= width) return letters.join("");
+  for (let kept = Math.min(letters.length - 1, 40); kept > 1; kept--) {
+    const short = [...letters.slice(0, Math.ceil(kept / 2)), "…", ...letters.slice(-(kept >> 1))];
+    if (textWidth(short.join(""), fontSize) <= width) return short.join("");
+  }
+  return "…";
+}

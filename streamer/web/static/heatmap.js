@@ -1,0 +1,130 @@
+// An event's heat maps. A row or a column is a band: one node, or many that behaved alike.
+
+import {card, chartBox, h, themeColor} from "dom";
+import * as format from "format";
+
+const FONT_SIZE = 10;
+const MIN_LABEL_STEP = 10;
+const MAX_CELL = 40;
+
+export function heatMaps(map) {
+  const cells = map.expected.flatMap((values, row) =>
+    values.map((expected, column) => ({row, column, expected, observed: map.observed[row][column]})));
+  const isPooled = [...map.source_counts, ...map.target_counts].some((nodes) => nodes > 1);
+  const chart = (label, {color, ramp}) => [ramp, chartBox((width) => draw(map, cells, label, color, width))];
+  const amounts = (key, title, hint) => card(title, hint, chart(title, amountColors(cells, key)));
+  return {
+    ratio: card("Observed against expected",
+      ["Rows send to columns, and numbers mark the blocks. Small flows are paler.",
+        isPooled && " “+12” means that a row or column pools 12 more nodes."],
+      chart("Observed against expected", ratioColors(cells))),
+    amounts: h("div.columns",
+      amounts("expected", "Expected", "The forecast for one period, from before the event."),
+      amounts("observed", "Observed", "What came in one period, on the same scale.")),
+  };
+}
+
+function ramp(interpolate, labels) {
+  const stops = d3.quantize(interpolate, 11).join(", ");
+  return h("div.ramp",
+    h("div", {style: `background: linear-gradient(to right, ${stops})`}),
+    h("div.labels", labels.map((label) => h("span", label))));
+}
+
+function ratioColors(cells) {
+  const size = (cell) => Math.max(cell.expected, cell.observed);
+  // A ratio of two tiny amounts is noise. Adding a little to both fades it, in any unit.
+  const damping = d3.median(cells.map(size).filter(Boolean)) / 2 || 1;
+  const doublings = (cell) => Math.log2((cell.observed + damping) / (cell.expected + damping));
+  const strongest = d3.max(cells, (cell) => Math.abs(doublings(cell)));
+  const limit = [1.25, 1.5, 2, 4].find((ratio) => Math.log2(ratio) >= strongest * 0.8) ?? 8;
+  const interpolate = d3.piecewise(d3.interpolateLab, ["fell", "neutral", "rose"].map(themeColor));
+  const scale = d3.scaleSequential([-Math.log2(limit), Math.log2(limit)], interpolate).clamp(true);
+  const label = (observed) => format.shift({expected: 1, observed});
+  return {
+    color: (cell) => scale(doublings(cell)),
+    ramp: ramp(interpolate, [`fell ${label(1 / limit)}`, "as expected", `rose ${label(limit)}`]),
+  };
+}
+
+function amountColors(cells, key) {
+  const values = cells.flatMap((cell) => [cell.expected, cell.observed]).filter(Boolean);
+  const interpolate = d3.piecewise(d3.interpolateLab, ["neutral", "accent", "ink"].map(themeColor));
+  const scale = d3.scaleSymlog([0, d3.max(values) || 1], [0, 1]).constant(d3.median(values) || 1);
+  return {
+    color: (cell) => interpolate(scale(cell[key])),
+    ramp: ramp(interpolate, [0, 0.5, 1].map((share) => format.amount(scale.invert(share)))),
+  };
+}
+
+function bandLabels(names, counts, room) {
+  return names.map((name, index) => {
+    const suffix = counts[index] > 1 ? ` +${format.tick(counts[index] - 1)}` : "";
+    return format.fit(name, room - format.textWidth(suffix, FONT_SIZE), FONT_SIZE) + suffix;
+  });
+}
+
+/** The bands that get a label. Where not all fit, those that moved most have the first claim. */
+function labelled(cells, key, step) {
+  const moved = d3.rollups(cells,
+    (band) => d3.sum(band, (cell) => (Math.sqrt(cell.observed) - Math.sqrt(cell.expected)) ** 2),
+    (cell) => cell[key]);
+  const chosen = [];
+  for (const [band] of d3.sort(moved, ([, distance]) => -distance)) {
+    if (chosen.every((other) => Math.abs(other - band) * step >= MIN_LABEL_STEP)) chosen.push(band);
+  }
+  return chosen;
+}
+
+function draw(map, cells, label, color, available) {
+  const room = Math.min(125, available * 0.3);
+  const rows = bandLabels(map.sources, map.source_counts, room);
+  const columns = bandLabels(map.targets, map.target_counts, 105);
+  const widest = (labels) => d3.max(labels, (text) => format.textWidth(text, FONT_SIZE));
+  const marginLeft = Math.max(widest(rows) + 8, 44);
+  const marginRight = 10;
+  const cellWidth = Math.min(1.5 * MAX_CELL, (available - marginLeft - marginRight) / columns.length);
+  const cellHeight = Math.max(MIN_LABEL_STEP, Math.min(MAX_CELL, 380 / rows.length));
+  const isUpright = widest(columns) + 4 < cellWidth;
+  const marginTop = isUpright ? 24 : widest(columns) + 10;
+  const describe = ({row, column, expected, observed}) => [
+    `From ${band(map.sources[row], map.source_counts[row])}`,
+    `To ${band(map.targets[column], map.target_counts[column])}`,
+    `${format.amount(expected)} → ${format.amount(observed)} (${format.shift({expected, observed})})`,
+  ].join("\n");
+  const corner = {x: "left", y: "top", dx: 1, dy: 1};
+  const markers = d3.rollups(map.outlines,
+    (parts) => d3.greatest(parts, (part) => (part.bottom - part.top) * (part.right - part.left)),
+    (part) => part.block).map(([, part]) => part).reverse();
+  return Plot.plot({
+    ariaLabel: label, className: "heat-map", style: {fontSize: `${FONT_SIZE}px`, overflow: "visible"},
+    width: marginLeft + cellWidth * columns.length + marginRight,
+    height: marginTop + cellHeight * rows.length + 4,
+    marginLeft, marginRight, marginTop, marginBottom: 4,
+    x: {domain: [0, columns.length], axis: null},
+    y: {domain: [rows.length, 0], axis: null},
+    color: {type: "identity"},
+    marks: [
+      Plot.rect(cells, {
+        x1: "column", x2: (cell) => cell.column + 1, y1: "row", y2: (cell) => cell.row + 1,
+        fill: color, shapeRendering: "crispEdges",
+      }),
+      Plot.rect(map.outlines, {x1: "left", x2: "right", y1: "top", y2: "bottom", stroke: "var(--ink)", strokeWidth: 1.3}),
+      Plot.text(labelled(cells, "row", cellHeight), {
+        x: 0, y: (row) => row + 0.5, text: (row) => rows[row], textAnchor: "end", dx: -7,
+      }),
+      Plot.text(labelled(cells, "column", cellWidth), {
+        x: (column) => column + 0.5, y: 0, text: (column) => columns[column],
+        ...(isUpright ? {dy: -13} : {dy: -7, rotate: -90, textAnchor: "start"}),
+      }),
+      Plot.text(["from ↓  to →"], {x: 0, y: 0, dx: -7, dy: -13, textAnchor: "end", fill: "var(--quiet)"}),
+      Plot.dot(markers, {...corner, r: 6, fill: "var(--ink)"}),
+      Plot.text(markers, {...corner, text: (part) => String(part.block + 1), fill: "var(--card)", fontWeight: 700, fontSize: 9}),
+      Plot.tip(cells, Plot.pointer({
+        x: (cell) => cell.column + 0.5, y: (cell) => cell.row + 0.5, title: describe, fontSize: 12,
+      })),
+    ],
+  });
+}
+
+const band = (name, nodes) => (nodes > 1 ? `${name} and ${format.amount(nodes - 1)} more` : name);

@@ -1,0 +1,102 @@
+// One segment: its communities, and how they differ from those of the segment before.
+
+import {bubbles, communityColor} from "bubbles";
+import {card, chartBox, facts, fill, h, link, name, names} from "dom";
+import * as format from "format";
+import {ribbons} from "ribbons";
+import {address, get, isLive} from "source";
+import {span} from "stream";
+
+// The report packs its answers with the same limits.
+const LIMITS = {max_communities: 12, max_members: 40};
+const KINDS = {
+  directed: "each node is in one community",
+  undirected: "each node is in one community",
+  bipartite: "senders and receivers are grouped together",
+};
+
+export async function segmentView(stream, number) {
+  const segment = await get(stream, `/segments/${encodeURIComponent(number)}`);
+  const found = h("div", {"aria-busy": "true"}, h("p.quiet", "Searching for communities…"));
+  search(stream, segment)
+    .then((content) => fill(found, content), (error) => fill(found, h("p.banner.silent", error.message)))
+    .then(() => (found.ariaBusy = "false"));
+  const {previous, opened_by: change} = segment;
+  const content = [
+    h("header",
+      h("h1", `Segment ${segment.number} `, h("span.quiet", span(segment))),
+      facts({
+        Periods: segment.open ? "still open" : format.amount(segment.periods),
+        Follows: previous && link({stream, segment: previous}, `segment ${previous}`),
+        "Opened by": change && link({stream, event: change.id}, change.summary),
+      })),
+    found,
+  ];
+  return {title: `segment ${segment.number}`, content};
+}
+
+async function search(stream, {number, previous}) {
+  const path = `/segments/${number}/communities`;
+  let [found, changes] = await Promise.all([
+    get(stream, path, LIMITS),
+    previous && get(stream, `${path}/changes`, LIMITS).catch((error) => ({error})),
+  ]);
+  if (changes?.kind && changes.kind !== found.kind) {
+    found = await get(stream, path, {...LIMITS, kind: changes.kind}); // so that the numbers agree
+  }
+  if (!found.communities.length) return h("p.quiet", "Nothing flowed in this segment.");
+  const downloads = isLive && h("p.hint", "Download: ", ["csv", "gexf", "graphml"].map((type) => [
+    h("a", {href: address(stream, path, {kind: found.kind, format: type}), download: `segment-${number}.${type}`},
+      type.toUpperCase()), " "]));
+  return [
+    h("div.columns", drawingCard(found, changes?.moved ?? []), membersCard(found, downloads)),
+    changes && (changes.error ? h("p.banner.silent", changes.error.message) : changesCards(changes, previous, number)),
+  ];
+}
+
+function drawingCard(found, moved) {
+  const hidden = found.community_count - found.communities.length;
+  return card(`${format.count(found.community_count, "community", "communities")}, modularity ${found.modularity.toFixed(2)}`,
+    [`Groups that exchange more than their sizes predict; ${KINDS[found.kind]}. `,
+      "A node's area is its flow, and lines are flow between groups.",
+      found.kind === "bipartite" && " Senders are the darker nodes.",
+      moved.length > 0 && " Ringed nodes moved.",
+      hidden > 0 && ` The ${found.communities.length} largest are shown.`],
+    chartBox((width) => bubbles(found, moved, width)));
+}
+
+const marker = (id) => h("span.marker", {style: `background: ${communityColor(id)}; color: #111`}, String(id));
+
+function membersCard({communities, total}, downloads) {
+  const rows = communities.map(({id, size, members, sent, received}) => {
+    const roles = d3.group(members, (member) => member.role);
+    const listed = (role, word) => roles.has(role) && h("div.side", h("span.quiet", word),
+      h("span", names(roles.get(role).map((member) => member.name), roles.get(role).length, 8)));
+    return h("li", marker(id),
+      roles.has("node")
+        ? h("div", names(members.map((member) => member.name), size, 14))
+        : h("div", listed("source", "From"), listed("target", "To")),
+      h("div.figures", h("strong", format.percent((sent + received) / 2 / total)),
+        h("div.quiet", format.count(size, "node"))));
+  });
+  return card("Members", "The heaviest first, with each community's share of all flow.", h("ol.blocks", rows), downloads);
+}
+
+function changesCards(changes, previous, number) {
+  const leaders = (side, ids) => ids.map((id, index) => {
+    const community = changes[side].communities.find((other) => other.id === id);
+    return [index > 0 && "; ", community ? names(community.leaders, community.size, 2) : "a small community"];
+  });
+  const reshaped = changes.changes.filter(({kind}) => kind !== "kept").map(({kind, before, after}) =>
+    h("li", h("span.badge.warming_up", kind),
+      h("span", leaders("before", before), before.length > 0 && after.length > 0 && h("strong", " → "), leaders("after", after))));
+  const nodes = (key, word) => changes[`${key}_count`] > 0 && h("li", h("span.badge.warming_up", word),
+    h("span", names(changes[key].map((node) => node.name), changes[`${key}_count`], 20)));
+  return h("div.columns",
+    card(`Since segment ${previous}`, "Each ribbon carries the nodes that two communities share.",
+      changes.overlaps.length
+        ? chartBox((width) => ribbons(changes, [previous, number], width))
+        : h("p.quiet", "The largest communities of the two segments share no nodes.")),
+    card("What differs", null, h("p.lead", name(changes.summary)),
+      h("ul.rows.changes", reshaped, nodes("moved", "moved"), nodes("joined", "new"), nodes("left", "gone"))));
+}
