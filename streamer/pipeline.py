@@ -1,7 +1,7 @@
 """The step that replay, the demo and the daemon share: a period goes in, outcomes come out."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -60,6 +60,12 @@ class Pipeline:
             self.held = period, flows
         else:
             yield self._update(period, flows)
+
+    def run(self, periods: Iterable[tuple[Period, Flows]]) -> Iterator[Result | Refusal]:
+        """The outcomes of a whole history."""
+        for period, flows in periods:
+            yield from self.push(period, flows)
+        yield from self.finish()
 
     def finish(self) -> Iterator[Result | Refusal]:
         """At the end of a file, where nothing more can speak against a held period."""

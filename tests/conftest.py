@@ -19,7 +19,8 @@ def own_broker(tmp_path_factory):
     from broker import Broker, BrokerUnavailableError
 
     try:
-        broker = Broker(tmp_path_factory.mktemp("kafka"))
+        # Not zero: a join that spans several polls is what trips kafka-python up.
+        broker = Broker(tmp_path_factory.mktemp("kafka"), join_delay_ms=400)
         broker.start()
     except BrokerUnavailableError as error:
         unavailable(str(error))

@@ -31,6 +31,8 @@ class Record(Protocol):
     @property
     def headers(self) -> Headers: ...
 
+    def _replace(self, *, value: bytes | None) -> "Record": ...
+
 
 class Outgoing(NamedTuple):
     topic: str
@@ -70,6 +72,7 @@ class Outbox:
         self.records: list[Outgoing] = []
         self.size = 0
         self.urgent = False
+        self.commit_at_once = False
         self.rejections: list[tuple[str, str]] = []
         self.callbacks: list[Callable[[], object]] = []
 

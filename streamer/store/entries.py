@@ -73,6 +73,10 @@ class Entries:
         query = "SELECT key FROM entries WHERE partition = ?"
         return [key for (key,) in self.connection.execute(query, (partition,))]
 
+    def problems(self, partition: int) -> dict[str, str]:
+        query = "SELECT key, problem FROM entries WHERE partition = ? AND problem IS NOT NULL"
+        return dict(self.connection.execute(query, (partition,)))
+
     def packed_size(self, partition: int, key: str) -> int:
         query = "SELECT length(value) FROM entries WHERE partition = ? AND key = ?"
         row = self.connection.execute(query, (partition, key)).fetchone()

@@ -36,8 +36,8 @@ class Recorder:
             self._statuses[stream] = self._store.status(stream) or Status()
         return self._statuses[stream]
 
-    def record(self, detector: "Detector", result: Result) -> None:
-        """Call after each update."""
+    def record(self, detector: "Detector", result: Result, is_news: bool = True) -> None:
+        """Call after each update. `is_news` is false for history, which must page nobody."""
         stream, status = detector.stream, self.status(detector.stream)
         if result.segment != status.segment:
             self._note_open_segment(detector, status)
@@ -57,10 +57,11 @@ class Recorder:
             self._changes[key_of("event", stream, event.id)] = _json(data)
             if event.kind != "volume":
                 status.changed_at = status.updated_at if event.kind == "change" else None
+                status.alerted_at = status.changed_at if is_news else None
         for segment in result.closed:
             span = {"start": format_period(segment.start), "end": format_period(segment.end)}
-            data = {**span, "periods": segment.periods}
-            self._changes[key_of("segment", stream, segment.number)] = _json(data)
+            outline = _json({**span, "periods": segment.periods})
+            self._changes[key_of("segment", stream, segment.number)] = outline
             self._changes[key_of("graph", stream, segment.number)] = segment.to_bytes()
 
     def save(self, detector: "Detector") -> None:
@@ -68,6 +69,11 @@ class Recorder:
 
     def put(self, key: str, value: bytes | None) -> None:
         self._changes[key] = value
+
+    def adopt(self, stream: str, source: Store) -> None:
+        """Copy all that a store without partitions has of a stream."""
+        self._changes.update({key: source.get(0, key) for key in source.keys_of(0, stream)})
+        self._statuses[stream] = source.status(stream) or Status()
 
     def forget(self, stream: str) -> None:
         """Delete all that is kept of a stream. Commit before recording it again."""

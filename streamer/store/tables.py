@@ -11,20 +11,24 @@ import orjson
 from flowshift.core.errors import StateError
 from flowshift.core.periods import instant, parse_period
 from flowshift.streamer.store.entries import Changes, Entries
-from flowshift.streamer.store.keys import Key, key_of, parse_key
+from flowshift.streamer.store.keys import Key, parse_key
 
 log = logging.getLogger(__name__)
 
 # Scores are saved this many to an entry: one each would swamp Kafka's compaction with keys.
 SCORES_PER_BLOCK = 64
 
+_AFTER_KIND = "substr(key, instr(key, '/') + 1)"
+_STREAM_OF_KEY = f"substr({_AFTER_KIND}, instr({_AFTER_KIND}, '/') + 1)"
+
 # A period column has no type, and holds the period's JSON value: an integer or ISO text.
-_SCHEMA = """
+_SCHEMA = f"""
+CREATE INDEX IF NOT EXISTS entries_by_stream ON entries (partition, {_STREAM_OF_KEY});
 CREATE TABLE IF NOT EXISTS streams (
     name TEXT PRIMARY KEY, partition INTEGER NOT NULL, periods INTEGER NOT NULL,
     last_period, last_instant INTEGER, warm_up REAL NOT NULL, segment INTEGER, segment_start,
     season TEXT, period_step INTEGER, score REAL, total REAL, updated_at REAL, changed_at REAL,
-    error TEXT
+    alerted_at REAL, error TEXT
 );
 CREATE TABLE IF NOT EXISTS scores (
     stream TEXT NOT NULL, number INTEGER NOT NULL, instant INTEGER NOT NULL, period NOT NULL,
@@ -61,6 +65,7 @@ class Status:
     total: float | None = None
     updated_at: float | None = None  # the clock, when the last period was taken in
     changed_at: float | None = None  # the clock at the last change, unless it was reverted
+    alerted_at: float | None = None  # the same, unless that change was history
     error: str | None = None  # why the stream is stopped
 
 
@@ -89,7 +94,7 @@ class Store(Entries):
 
     def apply(self, partition: int, packed: Changes) -> None:
         super().apply(partition, packed)
-        for key in filter(None, map(parse_key, packed)):
+        for key in _oldest_scores_first(filter(None, map(parse_key, packed))):
             # When a stream is found on two partitions, the one that gives way deletes its
             # entries, and the rows that it would take along are the other's.
             if key.kind == "status" or self._partition_of(key.stream) in (partition, None):
@@ -97,10 +102,10 @@ class Store(Entries):
 
     def rebuild(self, partition: int, keys: Iterable[Key]) -> None:
         """Derive the rows of restored entries."""
-        keys = list(keys)
+        keys = _oldest_scores_first(keys)
         for stream in {key.stream for key in keys}:
             self._delete_rows(stream)
-        for key in sorted(keys, key=lambda key: int(key.item) if key.kind == "scores" else 0):
+        for key in keys:
             try:
                 self._derive(partition, key)
             except StateError as error:
@@ -159,7 +164,9 @@ class Store(Entries):
                 execute("REPLACE INTO segments VALUES (?, ?, ?, ?, ?)", row)
 
     def keys_of(self, partition: int, stream: str) -> list[str]:
-        suffix = key_of("status", stream).removeprefix("status/")
-        query = "SELECT key FROM entries WHERE partition = ? AND substr(key, ?) = ?"
-        found = self.connection.execute(query, (partition, -len(suffix), suffix))
-        return [key for (key,) in found if key.split("/", 2)[-1] == stream]
+        query = f"SELECT key FROM entries WHERE partition = ? AND {_STREAM_OF_KEY} = ?"
+        return [key for (key,) in self.connection.execute(query, (partition, stream))]
+
+
+def _oldest_scores_first(keys: Iterable[Key]) -> list[Key]:
+    return sorted(keys, key=lambda key: int(key.item) if key.kind == "scores" else 0)

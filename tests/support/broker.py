@@ -68,13 +68,14 @@ def _run(command, folder):
 class Broker:
     """One node with a plain listener, `address`, and one for TLS with SASL, `secure_address`."""
 
-    def __init__(self, folder, port=None):
+    def __init__(self, folder, port=None, join_delay_ms=3000):
         self.folder = Path(folder)
         self.address = f"127.0.0.1:{port or free_port()}"
         self.secure_address = f"127.0.0.1:{free_port()}"
         self.certificate = self.folder / "certificate.pem"
         self._java = [*_JAVA, "-cp", f"{fetch_jars()}/*"]
         self._process = None
+        self._join_delay_ms = join_delay_ms
         self._make_certificate()
         (self.folder / "server.properties").write_text(self._properties())
         cluster = base64.urlsafe_b64encode(b"f" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
@@ -141,6 +142,7 @@ class Broker:
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.num.partitions": 2,
+            "group.initial.rebalance.delay.ms": self._join_delay_ms,
             # Short waits, so that tests can see compaction, expiry and a restart happen.
             "log.cleaner.backoff.ms": 500,
             "log.cleaner.dedupe.buffer.size": 8 << 20,

@@ -1,0 +1,39 @@
+"""Runs detectors over history, for new streams to start from."""
+
+import logging
+from collections.abc import Container
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+from flowshift.core.detector import Detector
+from flowshift.streamer.files.reader import read_flows
+from flowshift.streamer.pipeline import Pipeline, Refusal
+from flowshift.streamer.settings import Settings
+from flowshift.streamer.store.recorder import Recorder
+from flowshift.streamer.store.tables import Store
+
+log = logging.getLogger(__name__)
+
+_PERIODS_PER_COMMIT = 1000
+
+
+def prime(path: Path, primer: Store, settings: Settings, begun: Container[str]) -> None:
+    """Events of the past are kept for the page, and go to no topic."""
+    recorder = Recorder(primer, settings.retention)
+    with read_flows([str(path)]) as history:
+        log.info("Priming %d streams from %s", sum(n not in begun for n in history.streams), path)
+        for name, periods in groupby(history.by_stream(), itemgetter(0)):
+            if name in begun:
+                continue
+            detector = Detector(settings.detector, stream=name)
+            for outcome in Pipeline(detector).run(each[1:] for each in periods):
+                if isinstance(outcome, Refusal):
+                    log.warning("Stream %r in %s: %s", name, path, outcome.message)
+                    continue
+                recorder.record(detector, outcome, is_news=False)
+                if detector.periods % _PERIODS_PER_COMMIT == 0:
+                    recorder.commit()
+            if detector.periods:
+                recorder.save(detector)
+                recorder.commit()

@@ -1,0 +1,222 @@
+"""Consume, process, and commit output, state and offsets in one transaction."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
+from itertools import chain
+from typing import Any
+
+from kafka import TopicPartition
+from kafka.errors import KafkaError, OffsetOutOfRangeError
+
+from flowshift.streamer.kafka import chunks
+from flowshift.streamer.kafka.clients import REFUSALS, explain
+from flowshift.streamer.kafka.holdings import Holdings, Job
+from flowshift.streamer.kafka.member import Member
+from flowshift.streamer.kafka.offsets import EndWatcher, Offsets
+from flowshift.streamer.kafka.pace import Pace
+from flowshift.streamer.kafka.partition import Partition
+from flowshift.streamer.kafka.restore import Restorer
+from flowshift.streamer.kafka.stage import Outgoing
+from flowshift.streamer.kafka.topics import Topics
+from flowshift.streamer.kafka.transactions import Transactions
+from flowshift.streamer.metrics import Metrics
+from flowshift.streamer.store.entries import Changes
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.25
+
+
+class TransactionalLoop:
+    """There is one way to recover from any failure: drop all that is not committed, and rejoin."""
+
+    def __init__(self, job: Job, metrics: Metrics) -> None:
+        self.job = job
+        self._metrics = metrics
+        self._ends = EndWatcher(job.kafka, job.topic)
+        self._session: _Session | None = None
+        self._failure = "starting"
+        self._reconnected_at = time.monotonic()
+        metrics.watch_topic(job.topic, self._ends.lag)
+
+    def run(self, stop: threading.Event) -> None:
+        threading.Thread(target=self._ends.run, args=(stop,), name="ends", daemon=True).start()
+        while not stop.is_set():
+            self._reconnected_at = time.monotonic()
+            try:
+                with ExitStack() as stack:
+                    self._session = _Session(self.job, self._metrics, self._ends, stop, stack)
+                    self._session.run(stop)
+            except REFUSALS as error:
+                raise explain(self.job.kafka, error) from error
+            except KafkaError as error:
+                log.warning("Going back to the last commit of %s after: %s", self.job.topic, error)
+                self._failure = f"reconnecting after {type(error).__name__}"
+                self._metrics.kafka_errors.labels(self.job.topic).inc()
+            self._session = None
+            stop.wait(0.5)
+
+    def readiness(self) -> str | None:
+        session = self._session
+        return self._ends.problem or (session.obstacle if session else self._failure)
+
+    def liveness(self) -> str | None:
+        session = self._session
+        silence = time.monotonic() - (session.polled_at if session else self._reconnected_at)
+        if silence > 2 * self.job.kafka.max_poll_interval + 60:
+            return f"topic {self.job.topic} has not been polled for {silence:.0f} s"
+        return None
+
+
+class _Session:
+    """The loop, for as long as its clients last."""
+
+    def __init__(
+        self, job: Job, metrics: Metrics, ends: EndWatcher, stop: threading.Event, stack: ExitStack
+    ) -> None:
+        self.obstacle: str | None = "joining the group"
+        self.polled_at = self._ticked_at = time.monotonic()
+        self._job, self._metrics, self._ends = job, metrics, ends
+        self._pace = Pace()
+        self._state_partitions = 0
+
+        def kept(resource: Any) -> Any:
+            return stack.enter_context(closing(resource))
+
+        # First, so that the last session's transaction is decided before any state is read.
+        name = f"{job.group}-{job.instance}"
+        self._transactions: Transactions = kept(Transactions(job.kafka, name, stop))
+        self._offsets: Offsets = kept(Offsets(job.kafka))
+        restorer = kept(Restorer(job.kafka, job.state_topic, job.cache, self._offsets))
+        self._member: Member = kept(Member(job.kafka, job.topic, job.group))
+        self._held: Holdings = kept(Holdings(job, self._member, self._offsets, restorer))
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            self._consume()
+            if not self._member.membership:
+                self.obstacle = "joining the group"
+                continue
+            self._held.advance()
+            waiting = self._held.waiting
+            self.obstacle = f"restoring partitions {sorted(waiting)}" if waiting else None
+            if time.monotonic() - self._ticked_at >= _TICK_SECONDS:
+                self._tick()
+            if self._is_commit_due():
+                self._commit()
+        self._commit()
+
+    def _consume(self) -> None:
+        is_pressed = self._held.waiting or any(p.outbox.urgent for p in self._held.working.values())
+        try:
+            batches = self._member.poll(0.005 if is_pressed else 0.1)
+        except OffsetOutOfRangeError as error:
+            batches = {}
+            for source, offset in error.args[0].items():
+                self._skip_gap(source, offset)
+        self.polled_at = time.monotonic()
+        if (assigned := self._member.take_assignment()) is not None:
+            self._assign(assigned)
+            return
+        for number, records in batches.items():
+            partition = self._held.working[number]
+            partition.task.process(records)
+            partition.advance(records[-1].offset + 1)
+
+    def _assign(self, assigned: set[int]) -> None:
+        job = self._job
+        log.info("Assigned partitions %s of %s", sorted(assigned), job.topic)
+        if max(assigned, default=-1) >= self._state_partitions:
+            topics = Topics(job.kafka)
+            needed = max(topics.partition_count(job.topic), max(assigned) + 1)
+            self._state_partitions = topics.ensure_compacted(job.state_topic, needed)
+        self._held.assign(assigned)
+        self._ends.committed = {n: at for n, at in self._ends.committed.items() if n in assigned}
+
+    def _skip_gap(self, source: TopicPartition, offset: int) -> None:
+        first, end = self._offsets.span(source)
+        if not first <= offset <= end:
+            log.error(
+                "Gap in %s/%d: offset %d was next, but the partition now runs from %d to %d",
+                *(source.topic, source.partition, offset, first, end),
+            )
+            self._metrics.input_gaps.labels(source.topic).inc()
+            offset = first
+        self._held.working[source.partition].advance(offset)
+        self._member.resume(source.partition, offset)
+
+    def _tick(self) -> None:
+        self._ticked_at = time.monotonic()
+        asked_at, ends = self._ends.latest
+        for number, partition in self._held.working.items():
+            if (position := self._member.position(number)) is not None:
+                partition.advance(position)
+            partition.tick(asked_at, ends.get(number))
+        self._publish_positions()
+
+    def _publish_positions(self) -> None:
+        positions = {n: partition.committed_position for n, partition in self._held.working.items()}
+        self._ends.committed = {**self._ends.committed, **positions}
+
+    def _is_commit_due(self) -> bool:
+        working = self._held.working
+        outboxes = [partition.outbox for partition in working.values() if partition.is_dirty]
+        if not outboxes:
+            return False
+        if any(outbox.commit_at_once for outbox in outboxes):
+            return True
+        is_urgent = any(outbox.urgent for outbox in outboxes)
+        is_behind = any(self._member.has_more(n, p.position) for n, p in working.items())
+        return self._pace.is_due(is_urgent, is_behind, sum(outbox.size for outbox in outboxes))
+
+    def _commit(self) -> None:
+        dirty = {number: p for number, p in self._held.working.items() if p.is_dirty}
+        membership = self._member.membership
+        if not (dirty and membership):
+            return  # the work keeps, and is committed after the rebalance if it is still ours
+        started, job = time.monotonic(), self._job
+        changes, offsets = {}, {}
+        for number, partition in dirty.items():
+            changes[number], offsets[TopicPartition(job.topic, number)] = partition.checkpoint()
+        size = sum(partition.outbox.size for partition in dirty.values())
+        size += sum(len(value or b"") for packed in changes.values() for value in packed.values())
+        self._transactions.commit(self._records(dirty, changes), size, offsets, membership)
+
+        for source, committed in offsets.items():
+            job.cache.apply(source.partition, changes[source.partition])
+            job.cache.set_stamp(source.partition, committed.metadata)
+        job.cache.commit()
+        self._report([each for partition in dirty.values() for each in partition.outbox.rejections])
+        for source, committed in offsets.items():
+            dirty[source.partition].settle(committed)
+        self._publish_positions()
+        self._pace.note_commit(time.monotonic() - started)
+        self._metrics.note_commit(job.topic, time.monotonic() - started)
+
+    def _records(
+        self, dirty: Mapping[int, Partition], changes: Mapping[int, Changes]
+    ) -> Iterator[Outgoing]:
+        """Chunks are cut as they are sent. All that they need of the cache is looked up first."""
+        job = self._job
+        output = [record for partition in dirty.values() for record in partition.outbox.records]
+        entries = [
+            (number, chunks.split(key, value, job.cache.packed_size(number, key)))
+            for number, packed in changes.items()
+            for key, value in packed.items()
+        ]
+        state = (
+            Outgoing(job.state_topic, key, chunk, partition=number)
+            for number, records in entries
+            for key, chunk in records
+        )
+        return chain(output, state)
+
+    def _report(self, rejections: list[tuple[str, str]]) -> None:
+        examples = dict(reversed(rejections))
+        for reason, count in Counter(reason for reason, _ in rejections).items():
+            self._metrics.rejected.labels(reason).inc(count)
+            log.warning("Rejected %d as %s, first %r", count, reason, examples[reason])

@@ -1,0 +1,69 @@
+"""One input partition at work: its task, its position, and what it has yet to commit."""
+
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+
+import orjson
+from kafka import OffsetAndMetadata
+
+from flowshift.core.errors import StateError
+from flowshift.streamer.kafka.stage import Outbox, State, Task
+from flowshift.streamer.store.entries import Changes, pack
+
+# Each commit has a stamp, which goes with the group's offset, the state and the local cache.
+_STAMP_PREFIX = "flowshift:"
+_COMMIT_KEY = "#commit"
+
+
+def is_stamped(committed: OffsetAndMetadata | None) -> bool:
+    """False for an offset that an operator set."""
+    return committed is not None and (committed.metadata or "").startswith(_STAMP_PREFIX)
+
+
+def saved_position(state: State) -> int | None:
+    """The offset that the state goes with. Unlike the group's own, it never expires."""
+    with suppress(StateError):
+        if saved := state.get(_COMMIT_KEY):
+            return int(orjson.loads(saved)["position"])
+    return None
+
+
+class Partition:
+    def __init__(
+        self, task: Task, outbox: Outbox, position: int, committed: OffsetAndMetadata | None
+    ) -> None:
+        self.task = task
+        self.outbox = outbox
+        self.position = position
+        self.committed = committed  # what the group held when this last looked, or wrote
+        self.committed_position = position
+        self.is_dirty = True  # the first commit says that the partition has a new owner
+        self.unsaved: Changes = {}  # entries that Kafka has lost and the cache still had
+        self._caught_up_at: float | None = None
+        self._goal: tuple[float, int] | None = None
+
+    def advance(self, position: int) -> None:
+        if position != self.position:
+            self.position, self.is_dirty = position, True
+
+    def tick(self, asked_at: float, end: int | None) -> None:
+        # An end is kept as the goal until it is reached, or a busy partition would reach none.
+        if self._goal is None and end is not None:
+            self._goal = asked_at, end
+        if self._goal and self.position >= self._goal[1]:
+            self._caught_up_at, self._goal = self._goal[0], None
+        self.is_dirty |= self.task.tick(self._caught_up_at) or bool(self.outbox.records)
+
+    def checkpoint(self) -> tuple[Mapping[str, bytes | None], OffsetAndMetadata]:
+        """The packed entries and the offset to commit."""
+        commit = {_COMMIT_KEY: orjson.dumps({"position": self.position})}
+        packed = pack({**self.unsaved, **self.task.checkpoint(), **commit})
+        return packed, OffsetAndMetadata(self.position, _STAMP_PREFIX + uuid.uuid4().hex, -1)
+
+    def settle(self, committed: OffsetAndMetadata) -> None:
+        self.committed, self.committed_position = committed, committed.offset
+        self.is_dirty, self.unsaved = False, {}
+        for callback in self.outbox.callbacks:
+            callback()
+        self.outbox.clear()

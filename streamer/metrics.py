@@ -1,0 +1,146 @@
+"""Prometheus metrics. Counters count committed work only, and stream gauges come from the store."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import get_args
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    disable_created_metrics,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from flowshift.core.events import Kind
+from flowshift.streamer.store.tables import connect_read_only
+
+REJECTION_REASONS = (
+    *("invalid", "late", "repeated", "future", "incomplete"),
+    *("stopped", "second_partition", "too_many_streams"),
+)
+
+_SECONDS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
+_IF_DATED = "CASE typeof(last_period) WHEN 'text' THEN {} / 1e6 END"
+# Each gauge's name, its column of `streams`, and its help. A NULL gives no sample.
+_STREAM_GAUGES = (
+    ("score_bits", "score", "DMS score of the last period"),
+    ("segment", "segment", "Number of the open segment"),
+    ("warm_up_ratio", "warm_up", "Progress of the warm-up; events are raised once it is 1"),
+    ("volume", "total", "Total flow of the last period"),
+    ("stopped", "error IS NOT NULL", "1 if the stream's state cannot be used"),
+    ("last_period_timestamp_seconds", _IF_DATED.format("last_instant"), "Start of the last period"),
+    ("period_length_seconds", _IF_DATED.format("period_step"), "Usual gap between periods"),
+    ("last_update_timestamp_seconds", "updated_at", "When the last period was taken in"),
+    ("last_change_timestamp_seconds", "alerted_at", "When a live change was raised, if it stands"),
+)
+
+
+class Metrics:
+    def __init__(self, store_path: Path, max_streams: int) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = registry = CollectorRegistry()
+        self._lag = _Lag()
+        ProcessCollector(registry=registry)
+        registry.register(_Streams(store_path, max_streams))
+        registry.register(self._lag)
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(f"flowshift_{name}", text, labels, registry=registry)
+
+        def gauge(name: str, text: str, *labels: str) -> Gauge:
+            return Gauge(f"flowshift_{name}", text, labels, registry=registry)
+
+        def timing(name: str, text: str, *labels: str) -> Histogram:
+            return Histogram(f"flowshift_{name}", text, labels, registry=registry, buckets=_SECONDS)
+
+        self.periods = counter("periods_total", "Periods that the detectors took in")
+        self.events = counter("events_total", "Events raised", "kind")
+        self.rejected = counter("rejected_records_total", "Records sent to dead letters", "reason")
+        self.repeated = counter("repeated_records_total", "Exact copies of the record before")
+        self.update_duration = timing("update_duration_seconds", "Time to score one period")
+        self.loaded_streams = gauge("loaded_streams", "Streams whose detector is in memory")
+        self.loaded_bytes = gauge("loaded_streams_bytes", "Estimated memory of those streams")
+        self.kafka_errors = counter("kafka_errors_total", "Returns to the last commit", "topic")
+        self.input_gaps = counter("input_gaps_total", "Times that unread input was gone", "topic")
+        self._commit_duration = timing("commit_duration_seconds", "Time to commit", "topic")
+        self._last_commit = gauge("last_commit_timestamp_seconds", "When it committed", "topic")
+        # A series that is born at 1 shows no increase.
+        for kind in get_args(Kind):
+            self.events.labels(kind)
+        for reason in REJECTION_REASONS:
+            self.rejected.labels(reason)
+
+    def watch_topic(self, topic: str, lag: Callable[[], Mapping[int, int]]) -> None:
+        self._lag.sources[topic] = lag
+        self.kafka_errors.labels(topic)
+        self.input_gaps.labels(topic)
+
+    def note_commit(self, topic: str, seconds: float) -> None:
+        self._commit_duration.labels(topic).observe(seconds)
+        self._last_commit.labels(topic).set(time.time())
+
+    def count_periods(self, periods: int, event_kinds: Iterable[str]) -> None:
+        self.periods.inc(periods)
+        for kind in event_kinds:
+            self.events.labels(kind).inc()
+
+
+class _Lag(Collector):
+    def __init__(self) -> None:
+        self.sources: dict[str, Callable[[], Mapping[int, int]]] = {}
+
+    def collect(self) -> Iterator[Metric]:
+        text = "Input records beyond the last commit"
+        family = GaugeMetricFamily("flowshift_lag_records", text, labels=["topic", "partition"])
+        for topic, lag in list(self.sources.items()):
+            for partition, records in lag().items():
+                family.add_metric([topic, str(partition)], records)
+        yield family
+
+
+class _Streams(Collector):
+    def __init__(self, store_path: Path, max_streams: int) -> None:
+        self._store_path = store_path
+        self._max_streams = max_streams
+
+    def collect(self) -> list[Metric]:
+        with closing(connect_read_only(self._store_path)) as connection:
+            return [*self._totals(connection), *self._gauges(connection)]
+
+    def _totals(self, connection: sqlite3.Connection) -> Iterator[Metric]:
+        counts = dict.fromkeys(["warming_up", "watching", "stopped"], 0)
+        counts.update(
+            connection.execute(
+                "SELECT CASE WHEN error IS NOT NULL THEN 'stopped' WHEN warm_up < 1"
+                " THEN 'warming_up' ELSE 'watching' END, count(*) FROM streams GROUP BY 1"
+            )
+        )
+        family = GaugeMetricFamily("flowshift_streams", "Streams held here", labels=["state"])
+        for state, count in counts.items():
+            family.add_metric([state], count)
+        yield family
+        unlisted = max(sum(counts.values()) - self._max_streams, 0)
+        text = "Streams beyond the cap, which have no series of their own"
+        yield GaugeMetricFamily("flowshift_unlisted_streams", text, unlisted)
+
+    def _gauges(self, connection: sqlite3.Connection) -> Iterator[Metric]:
+        # Under the cap, streams that need attention come first, and the rest in a steady order.
+        rows = connection.execute(
+            f"SELECT name, {', '.join(column for _, column, _ in _STREAM_GAUGES)} FROM streams"
+            " ORDER BY error IS NULL, coalesce(alerted_at, 0) < ?, name LIMIT ?",
+            (time.time() - 3600, self._max_streams),
+        ).fetchall()
+        for place, (name, _, text) in enumerate(_STREAM_GAUGES, start=1):
+            family = GaugeMetricFamily(f"flowshift_stream_{name}", text, labels=["stream"])
+            for row in rows:
+                if row[place] is not None:
+                    family.add_metric([row[0]], row[place])
+            yield family
