@@ -5,7 +5,6 @@ from functools import lru_cache
 
 from prometheus_client import CollectorRegistry
 
-from flowshift.streamer.errors import UserError
 from flowshift.streamer.kafka.stage import Stage
 from flowshift.streamer.kafka.topics import Topics
 from flowshift.streamer.raw.merge import MergeStage
@@ -21,11 +20,6 @@ def raw_stages(
     settings: RawSettings, input_topic: str, group: str, topics: Topics, registry: CollectorRegistry
 ) -> list[tuple[str, str, Stage]]:
     """Each stage with the topic that it reads and the suffix of its consumer group."""
-    if settings.topic == input_topic:
-        raise UserError(
-            f"raw.topic and topic are both {input_topic!r}; "
-            "the periods that are built from raw events need a topic of their own"
-        )
     partials_topic = f"{group}-partials"
     topics.ensure(settings.topic)
     topics.ensure(partials_topic, PARTITIONS)

@@ -1,0 +1,190 @@
+"""When periods close. Here they are 5 minutes long, with a grace of 60 s and `idle` at 30 s."""
+
+import json
+import random
+from collections import Counter
+
+import pytest
+from rawbench import NOON, RawBench
+
+from flowshift.streamer.raw.partials import partition_of
+from flowshift.streamer.records import names
+
+YEAR = 365 * 86_400
+
+
+def traffic(bench, seconds, lag=0, partitions=(0,)):
+    """One event every 5 s on each partition, so 60 a period."""
+    for _ in range(0, seconds, 5):
+        for partition in partitions:
+            bench.send(bench.now - lag, partition=partition)
+        bench.run(5)
+    return bench
+
+
+def test_idle_partitions_hold_nothing_back():
+    bench = traffic(RawBench(), 355)
+    assert bench.volumes() == []
+    assert traffic(bench, 45).volumes() == [60]
+
+
+def test_the_last_period_closes_when_traffic_stops_but_not_before_its_end():
+    bench = traffic(RawBench(), 50)
+    assert bench.run(305).volumes() == []
+    assert bench.run(45).volumes() == [10]
+
+
+def test_a_partition_that_is_behind_holds_the_period_open():
+    bench = RawBench()
+    bench.send(NOON, partition=0, times=2)
+    bench.send(NOON, partition=1, times=3)
+    assert bench.run(3000, only=[bench.splitters[0], *bench.mergers]).volumes() == []
+    assert bench.run(60).volumes() == [5]
+
+
+def test_late_events_get_the_grace_and_are_then_set_aside():
+    bench = traffic(RawBench(), 355)
+    bench.send(NOON + 1, "in time", partition=1)
+    traffic(bench, 15).send(NOON + 1, "late", partition=1, times=2)
+    assert traffic(bench, 60).periods().popitem()[1] == {("a", "x"): 60, ("in time", "x"): 1}
+    [letter] = bench.dead_letters()
+    assert (letter["flowshift-reason"], bench.count("late")) == (b"late", 2)
+    assert json.loads(letter["value"])["flows"] == [["late", "x", 2]]
+
+
+@pytest.mark.parametrize("lag", [180, 4000])
+def test_a_feed_that_lags_by_more_than_the_grace_loses_nothing(lag):
+    bench = traffic(RawBench(now=NOON + lag), 900, lag, partitions=(0, 1))
+    assert bench.run(400).volumes() == [120, 120, 120]
+
+
+def test_a_stuck_clock_does_not_keep_a_period_open():
+    bench = RawBench()
+    for _ in range(85):
+        bench.send(NOON, "stuck", partition=1)
+        traffic(bench, 5)
+    assert len(bench.volumes()) == 1
+
+
+def test_streams_do_not_make_each_other_late():
+    bench = RawBench(stream="site")
+    for site, start in ("new", NOON - 3000), ("old", NOON - YEAR):
+        for period in range(5):
+            bench.send(start + 300 * period, site=site, times=2)
+        bench.run(100)
+    assert len(bench.periods("new")) == len(bench.periods("old")) == 5
+
+
+@pytest.mark.parametrize("place", [0, 3])
+@pytest.mark.parametrize("absurd", [NOON + 100 * YEAR, NOON, NOON - YEAR // 2, NOON - 40 * YEAR])
+def test_one_absurd_time_does_no_harm_to_a_slow_backfill(absurd, place):
+    bench = RawBench(partitions=1)
+    for period in range(8):
+        if period == place:
+            bench.send(absurd, "absurd")
+        bench.send(NOON - YEAR + 300 * period, times=5)
+        bench.run(120, step=10)
+    assert bench.volumes() == [5] * 8
+
+
+def test_one_absurd_time_does_no_harm_to_live_traffic():
+    bench = traffic(RawBench(partitions=1), 100)
+    bench.send(NOON + 100 * YEAR, stamp=NOON + 100 * YEAR)
+    bench.send(NOON + 3000, stamp=NOON + 3000)
+    assert traffic(bench, 900).volumes() == [60, 60, 60]
+
+
+def test_history_with_old_record_timestamps_reaches_a_daemon_that_was_idle():
+    bench = RawBench().run(100)
+    for partition in range(3):
+        for period in range(4):
+            then = NOON - YEAR + 300 * period
+            bench.send(then, partition=partition, stamp=then)
+        bench.run(10)
+    assert bench.run(100).volumes() == [3, 3, 3, 3]
+
+
+def test_producers_have_time_to_flush_after_a_broker_outage():
+    bench = traffic(RawBench(partitions=1), 100)
+    bench.now += 600
+    for _ in range(4):  # one producer is back at once
+        traffic(bench, 5)
+    for second in range(100, 300, 5):  # the other takes 20 s to reconnect
+        bench.send(NOON + second, stamp=NOON + second)
+    assert bench.run(100).volumes() == [60]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_catching_up_with_crashes_gives_the_same_as_running_live(seed):
+    chance = random.Random(seed)
+    options = {"partitions": 4, "stream": "site", "every": "1m", "grace": 20, "idle": 10}
+    live = RawBench(**options)
+    for _ in range(900):
+        for _ in range(chance.choice([0, 0, 1, 6]) * (live.now % 300 < 220)):
+            delay = chance.expovariate(chance.choice([1, 1 / 40]))
+            pair = chance.choice("abc"), chance.choice("xyz")
+            live.send(live.now - delay, *pair, chance.randrange(3), site=chance.choice("st"))
+        live.run(1, step=1)
+    live.run(200)
+
+    later = RawBench(now=live.now + chance.choice([0, 86_400]), **options)
+    for partition in range(4):
+        later.topics["raw", partition] += live.topics["raw", partition]
+    later.run(400, step=1, chance=chance).run(200)
+
+    for site in "st":
+        assert len(live.periods(site)) > 12
+        assert list(later.periods(site).items()) == list(live.periods(site).items())
+    assert later.count("late") == live.count("late") > 20
+    sent = sum(len(live.topics["raw", partition]) for partition in range(4))
+    assert later.count("used") + later.count("late") == sent
+
+
+def test_a_large_period_travels_in_parts_and_is_not_saved_over_and_over():
+    bench, expected = RawBench(), Counter()
+    for second in range(50):
+        pairs = [(f"{second}-{n}".ljust(200, "."), "x") for n in range(5000 if second < 2 else 50)]
+        expected.update(pairs)
+        for pair in pairs:
+            bench.send(NOON, *pair)
+        bench.run(5)
+    assert bench.run(200).periods().popitem()[1] == expected
+    assert len(bench.topics["periods", 0]) > 1
+    assert bench.mergers[partition_of("default")].written < 5 * 200 * len(expected)
+
+
+def test_a_period_over_the_limit_is_refused_whole(monkeypatch):
+    monkeypatch.setattr(names, "MAX_PAIRS", 600)
+    bench = RawBench()
+    for number in range(2000):
+        bench.send(NOON, str(number))
+    bench.send(NOON + 300, times=2)
+    assert (bench.run(800).volumes(), bench.count("oversized")) == ([2], 2000)
+    assert b"over the limit of 600" in bench.dead_letters()[0]["flowshift-error"]
+
+
+@pytest.mark.parametrize("damage", [{"snapshot": b"junk"}, {}])
+def test_after_lost_state_no_half_period_reaches_the_detector(damage, caplog):
+    bench = traffic(RawBench(), 150)
+    owner = bench.mergers[partition_of("default")]
+    owner.saved, owner.lost = damage, not damage
+    bench.run(5, only=[owner], chance=AlwaysCrash())
+    assert "are lost" in caplog.text
+    traffic(bench, 100)
+    owner.crash()
+    assert traffic(bench, 500).volumes() == [60]
+    assert bench.count("incomplete") > 0
+
+
+class AlwaysCrash(random.Random):
+    def random(self):
+        return 0.99
+
+
+def test_a_new_grace_applies_to_periods_that_are_open():
+    first = traffic(RawBench(grace=3000), 400)
+    second = RawBench(now=first.now, grace=10)
+    for before, after in zip(first.mergers, second.mergers, strict=True):
+        after.saved = before.saved
+        after.crash()
+    assert (first.volumes(), second.run(60).volumes()) == ([], [60])
