@@ -1,16 +1,13 @@
 """Reading flow files: the one way in for every command."""
 
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
 from itertools import pairwise
 from math import gcd
 from pathlib import Path
 from typing import Any
-
-import pyarrow as pa
 
 from flowshift.core.periods import instant
 from flowshift.streamer.errors import UserError
@@ -19,7 +16,7 @@ from flowshift.streamer.files.counts import CountReader
 from flowshift.streamer.files.history import Chunk, History
 from flowshift.streamer.files.long import LongReader
 from flowshift.streamer.files.options import FileOptions
-from flowshift.streamer.files.sources import list_sources, open_tables
+from flowshift.streamer.files.sources import list_sources, open_tables, plain_errors
 from flowshift.streamer.files.table import Batch, Remarks, Source, Table
 from flowshift.streamer.files.totals import Totals
 from flowshift.streamer.files.wide import WideReader
@@ -39,7 +36,7 @@ def read_flows(
     """
     options = options or FileOptions()
     listing = Remarks()
-    with ExitStack() as stack, _plain_errors(", ".join(map(str, paths))):
+    with ExitStack() as stack, plain_errors(", ".join(map(str, paths))):
         sources = list_sources(paths, listing, stack)
         while True:
             reading = _Reading(options, need_periods, on_rows)
@@ -75,7 +72,7 @@ class _Reading:
     def read(self, sources: list[Source]) -> bool:
         """False if a date has shown how to read earlier ones, so that a new pass must begin."""
         for source in sources:
-            with _plain_errors(source.name):
+            with plain_errors(source.name):
                 for table in open_tables(source, self._remarks, self._options):
                     for chunk in self._chunks(table):
                         if self._cleaner.unclear_date and self.date_order:
@@ -137,15 +134,3 @@ def _refuse_events(batch: Batch, chunk: Chunk) -> None:
             f"{batch.place(0)}: the rows look like single events; "
             "say how long a period is, such as --every 1h"
         )
-
-
-@contextmanager
-def _plain_errors(name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UserError(f"{error.filename or name}: {error.strerror or error}") from None
-    except pa.ArrowException as error:
-        raise UserError(f"{name}: it cannot be read: {error!s:.300}") from None
-    except sqlite3.OperationalError as error:
-        raise UserError(f"cannot sort the input on disk: {error}; TMPDIR says where") from None

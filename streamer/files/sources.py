@@ -2,11 +2,14 @@
 
 import os
 import shutil
+import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+
+import pyarrow as pa
 
 from flowshift.streamer.errors import UserError
 from flowshift.streamer.files.formats.delimited import DelimitedTable
@@ -61,6 +64,18 @@ def open_tables(source: Source, remarks: Remarks, options: FileOptions) -> Itera
         yield JsonLinesTable(source, remarks, options)
     else:
         yield DelimitedTable(source, remarks, options)
+
+
+@contextmanager
+def plain_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{error.filename or name}: {error.strerror or error}") from None
+    except pa.ArrowException as error:
+        raise UserError(f"{name}: it cannot be read: {error!s:.300}") from None
+    except sqlite3.OperationalError as error:
+        raise UserError(f"cannot sort the input on disk: {error}; TMPDIR says where") from None
 
 
 def _is_json(source: Source, options: FileOptions) -> bool:

@@ -21,7 +21,9 @@ class Window:
         if not self.suits(period):
             kind = "numbers" if isinstance(period, int) else "dates or times, such as 2024-01-01"
             raise UserError(f"--since and --until must be like the periods, which are {kind}")
-        moment = self.moment(period)
+        return self.includes(self.moment(period))
+
+    def includes(self, moment: int) -> bool:
         return (self.since is None or moment >= self.since) and (
             self.until is None or moment < self.until
         )

@@ -37,10 +37,9 @@ class JsonLinesTable(Table):
             raise UserError(f"{self.name}: JSON Lines cannot be read as matrices")
 
     def rows(self) -> Iterator[Row]:
-        """The keys and the first objects, which is all that finding the columns needs."""
         if self._sample:
             yield 1, self._keys
-        for line, fields in self._sample:
+        for line, fields in self._objects(self._lines()):
             yield line, [cell_text(fields.get(key)) for key in self._keys]
 
     def batches(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[Batch]:
@@ -70,14 +69,15 @@ class JsonLinesTable(Table):
 
     @cached_property
     def _sample(self) -> list[tuple[int, dict[str, Any]]]:
-        sample = []
-        for line, text in islice(self._lines(), HEAD_ROWS):
+        return list(self._objects(islice(self._lines(), HEAD_ROWS)))
+
+    def _objects(self, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, dict[str, Any]]]:
+        for line, text in lines:
             try:
-                sample.append((line, _OBJECT.decode(text)))
+                yield line, _OBJECT.decode(text)
             except _FAULTS as error:
                 if not self.remarks.skip_bad_rows:  # otherwise it is counted when read again
                     self._refuse(line, text, error)
-        return sample
 
     @cached_property
     def _keys(self) -> list[str]:

@@ -1,0 +1,160 @@
+"""`flowshift replay`: run the detector over files, or over a Kafka topic's past."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flowshift.streamer.cli.options import add_settings_arguments, settings_from
+from flowshift.streamer.cli.progress import progress, read_aloud, say
+from flowshift.streamer.errors import UserError
+from flowshift.streamer.files.options import FileOptions, add_file_arguments, file_options
+
+if TYPE_CHECKING:
+    from flowshift.core.settings import DetectorSettings
+    from flowshift.streamer.replay.runner import Observer
+    from flowshift.streamer.settings import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="a file, a folder, or - for a pipe")
+    add("--topic", dest="kafka_topic", metavar="TOPIC", help="read this topic in place of files")
+    add_settings_arguments(parser, "bootstrap_servers")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--json", action="store_true", help="one event on each line, and nothing else")
+    add("--scores", type=Path, metavar="FILE", help="write each period's score as CSV")
+    add("--report", type=Path, metavar="FILE", help="write a page with charts, as one HTML file")
+    add("--truth", metavar="FILE", help="compare the alerts with known incidents")
+    add(
+        "--tolerance",
+        type=int,
+        default=3,
+        metavar="PERIODS",
+        help="an alert finds an incident within its first so many periods (default: 3)",
+    )
+
+    add = parser.add_argument_group("detector").add_argument
+    add("--model", choices=["default", "paper"], help="`paper` is TREE as published")
+    add(
+        "--false-alert-every",
+        metavar="PERIODS",
+        help="sensitivity (default: 1000); 100,1000,10000 compares three, and shows the first",
+    )
+    add("--min-effect", metavar="SHARE", help="least rise or fall worth an alert (default: 0.1)")
+    add("--season", metavar="PERIODS", help="length of the rhythm, `auto` (default) or `none`")
+    add("--period-length", metavar="LENGTH", help="such as PT5M (default: from the timestamps)")
+    add_file_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options = file_options(arguments)
+    _check(arguments, options)
+    has_variables = any(name.upper().startswith("FLOWSHIFT_") for name in os.environ)
+    # The daemon's settings take a while to load, and most replays have none.
+    needs_settings = arguments.config or arguments.kafka_topic or has_variables
+    settings = settings_from(arguments) if needs_settings else None
+    variants = list(_detector_settings(arguments, settings))
+
+    from flowshift.streamer.replay.runner import Replay
+
+    with ExitStack() as stack:
+        observers = _comparison(arguments, options, variants)
+        if settings and arguments.kafka_topic:
+            from flowshift.streamer.replay.topic import TopicPeriods
+
+            topic = stack.enter_context(TopicPeriods(settings, arguments.kafka_topic, options))
+            replay = Replay(variants, _outputs(arguments, stack) + observers, say)
+            with progress("Replaying", topic.records, "records", _has_bar(arguments)) as show:
+                for stream, period, flows in topic.read(replay.refuse, show):
+                    replay.push(stream, period, flows)
+        else:
+            history = stack.enter_context(read_aloud(arguments.files, options))
+            replay = Replay(variants, _outputs(arguments, stack) + observers, say)
+            with progress("Replaying", len(history), "periods", _has_bar(arguments)) as show:
+                for done, (stream, period, flows) in enumerate(history.by_stream(), 1):
+                    replay.finish_streams(but=stream)
+                    replay.push(stream, period, flows)
+                    show(done)
+        replay.finish()
+    return 0
+
+
+def _check(arguments: argparse.Namespace, options: FileOptions) -> None:
+    if bool(arguments.files) == bool(arguments.kafka_topic):
+        raise UserError("give either a FILE or a --topic to replay")
+    of_layout = replace(options, stream=None, since=None, until=None, timezone="UTC")
+    if arguments.kafka_topic and of_layout != FileOptions():
+        raise UserError("the options for a file's layout and spelling do not apply to a --topic")
+    if arguments.tolerance < 1:
+        raise UserError("--tolerance must be 1 or more")
+    taken = [Path(name) for name in (*arguments.files, arguments.truth, arguments.config) if name]
+    for path in filter(None, (arguments.scores, arguments.report)):
+        if not path.parent.is_dir():
+            raise UserError(f"cannot write {path}: there is no folder {path.parent}")
+        if any(path.resolve().is_relative_to(other.resolve()) for other in taken):
+            raise UserError(f"will not write {path} over or among the files of this replay")
+        taken.append(path)
+
+
+def _detector_settings(
+    arguments: argparse.Namespace, settings: "Settings | None"
+) -> Iterator["DetectorSettings"]:
+    """One for each sensitivity."""
+    from pydantic import ValidationError
+
+    from flowshift.core.settings import DetectorSettings
+
+    values: dict[str, Any] = settings.detector.model_dump() if settings else {}
+    flags = {name: getattr(arguments, name) for name in DetectorSettings.model_fields}
+    values |= {name: value for name, value in flags.items() if value is not None}
+    given = arguments.false_alert_every
+    for choice in [{"false_alert_every": n} for n in given.split(",")] if given else [{}]:
+        try:
+            yield DetectorSettings.model_validate(values | choice)
+        except ValidationError as error:
+            name = error.errors()[0]["loc"][0]
+            problems = ", or ".join(e["msg"] for e in error.errors() if e["loc"][0] == name)
+            raise UserError(f"--{str(name).replace('_', '-')}: {problems}") from None
+
+
+def _outputs(arguments: argparse.Namespace, stack: ExitStack) -> list["Observer"]:
+    from flowshift.streamer.replay import outputs
+
+    observers: list[Observer] = []
+    if arguments.scores:
+        observers.append(outputs.ScoreFile(arguments.scores, stack))
+    if arguments.json:
+        observers.append(outputs.JsonEvents())
+    else:
+        from flowshift.streamer.replay.tables import EventTable
+
+        observers.append(EventTable())
+    if arguments.report:
+        title = arguments.kafka_topic or ", ".join(Path(name).name for name in arguments.files)
+        observers.append(outputs.ReportFile(arguments.report, title, stack))
+    return observers
+
+
+def _comparison(
+    arguments: argparse.Namespace, options: FileOptions, variants: list["DetectorSettings"]
+) -> list["Observer"]:
+    if not arguments.truth and len(variants) == 1:
+        return []
+
+    from flowshift.streamer.replay.tables import ComparisonTable
+    from flowshift.streamer.replay.truth import Backtest, read_incidents
+
+    incidents = read_incidents(arguments.truth, options) if arguments.truth else []
+    backtest = Backtest(incidents, len(variants), arguments.tolerance, options)
+    return [ComparisonTable(backtest, variants, to_stderr=arguments.json)]
+
+
+def _has_bar(arguments: argparse.Namespace) -> bool:
+    """Events that are printed as they come would tear the bar."""
+    return not (arguments.json and sys.stdout.isatty())

@@ -1,0 +1,91 @@
+"""Runs each stream's periods through the pipeline, once for each sensitivity."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from flowshift.core.detector import Detector
+from flowshift.core.events import Result
+from flowshift.core.flows import Flows
+from flowshift.core.periods import Period
+from flowshift.core.settings import DetectorSettings
+from flowshift.streamer.compiling import prepare_kernels
+from flowshift.streamer.pipeline import Pipeline, Refusal
+
+_MAX_NOTES = 10  # of each kind
+
+
+class Observer:
+    """Is told what the detectors do. `variant` counts the sensitivities, from 0."""
+
+    sees_all_variants = False
+
+    def add(self, variant: int, detector: Detector, result: Result) -> None:
+        """After each period."""
+
+    def end_stream(self, detector: Detector) -> None:
+        """After a stream's last period, with the first variant's detector."""
+
+    def end(self) -> None:
+        """After the last stream."""
+
+
+class Replay:
+    def __init__(
+        self,
+        variants: Sequence[DetectorSettings],
+        observers: Sequence[Observer],
+        say: Callable[[str], object],
+    ) -> None:
+        self._variants = variants
+        self._observers = observers
+        self._say = say
+        self._pipelines: dict[str, list[Pipeline]] = {}
+        self._refused = 0
+        self._cold: list[str] = []
+        prepare_kernels(say)
+
+    def push(self, stream: str, period: Period, flows: Flows) -> None:
+        if stream not in self._pipelines:
+            detectors = (Detector(settings, stream=stream) for settings in self._variants)
+            self._pipelines[stream] = list(map(Pipeline, detectors))
+        for variant, pipeline in enumerate(self._pipelines[stream]):
+            self._report(variant, pipeline.detector, pipeline.push(period, flows))
+
+    def refuse(self, message: str) -> None:
+        """Note input that the daemon would have set aside."""
+        self._refused += 1
+        if self._refused <= _MAX_NOTES:
+            self._say(f"Left out: {message}")
+
+    def finish_streams(self, but: str | None = None) -> None:
+        """End the streams, and free their detectors."""
+        for stream in [name for name in self._pipelines if name != but]:
+            pipelines = self._pipelines.pop(stream)
+            for variant, pipeline in enumerate(pipelines):
+                self._report(variant, pipeline.detector, pipeline.finish())
+            detector = pipelines[0].detector
+            if detector.warm_up < 1:
+                self._cold.append(f"{stream!r:.60} ({detector.warm_up:.0%})")
+            for observer in self._observers if detector.periods else ():
+                observer.end_stream(detector)
+
+    def finish(self) -> None:
+        self.finish_streams()
+        for observer in self._observers:
+            observer.end()
+        if self._refused > _MAX_NOTES:
+            self._say(f"Left out {self._refused:,} records or periods in all.")
+        if self._cold:
+            more = len(self._cold) - _MAX_NOTES
+            names = ", ".join(self._cold[:_MAX_NOTES]) + (f" and {more:,} more" if more > 0 else "")
+            self._say(f"Note: too few periods to finish warming up, so no alerts, for {names}")
+
+    def _report(
+        self, variant: int, detector: Detector, outcomes: Iterable[Result | Refusal]
+    ) -> None:
+        for outcome in outcomes:
+            if isinstance(outcome, Result):
+                for observer in self._observers:
+                    if variant == 0 or observer.sees_all_variants:
+                        observer.add(variant, detector, outcome)
+            elif variant == 0:
+                self.refuse(f"stream {detector.stream!r:.60}: {outcome.message}")

@@ -1,0 +1,128 @@
+"""A topic's past. It is read in no group, so no offset, state or alert is touched."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+from kafka import TopicPartition
+from kafka.errors import KafkaError
+
+from flowshift.core.errors import FlowError
+from flowshift.core.periods import Period
+from flowshift.streamer.errors import UserError
+from flowshift.streamer.files.history import StreamPeriod
+from flowshift.streamer.files.options import FileOptions
+from flowshift.streamer.files.window import Window
+from flowshift.streamer.kafka.clients import check_connection, explain, new_consumer
+from flowshift.streamer.kafka.settings import KafkaSettings
+from flowshift.streamer.kafka.topics import Topics
+from flowshift.streamer.records.assembly import Assembler
+from flowshift.streamer.records.limits import MAX_STREAMS
+from flowshift.streamer.records.names import stream_name
+
+_STALL_SECONDS = 60
+# A period named on a clock ahead of UTC seems to be sent before it began.
+_CLOCK_SLACK_MS = 86_400_000
+
+
+class TopicPeriods:
+    """What the topic holds now; records that arrive during the replay are left alone."""
+
+    def __init__(self, settings: KafkaSettings, topic: str, options: FileOptions) -> None:
+        self._settings = settings
+        self._topic = topic
+        self._stream = options.stream
+        self._window = Window(options)
+        self._is_timed = not self._window.suits(0)
+        self._assemblers: defaultdict[str, Assembler] = defaultdict(Assembler)
+        check_connection(settings)
+        try:
+            count = Topics(settings).partition_count(topic)
+            if not count:
+                raise UserError(f"there is no topic {topic}")
+            self._consumer = new_consumer(settings, fetch_max_wait_ms=50, auto_offset_reset="none")
+            partitions = [TopicPartition(topic, number) for number in range(count)]
+            self._ends = self._consumer.end_offsets(partitions)
+            self._starts = self._first_offsets(partitions)
+        except KafkaError as error:
+            raise explain(settings, error) from error
+        self.records = sum(self._ends[source] - start for source, start in self._starts.items())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._consumer.close()
+
+    def read(
+        self, refuse: Callable[[str], object], on_records: Callable[[int], object]
+    ) -> Iterator[StreamPeriod]:
+        """Each stream's periods in the order in which the daemon got them."""
+        found = False
+        try:
+            for done, record in enumerate(self._records(), 1):
+                for period in self._periods(record, refuse):
+                    found = True
+                    yield period
+                on_records(done)
+        except KafkaError as error:
+            raise UserError(f"cannot read topic {self._topic} to its end: {error}") from error
+        for stream, assembler in self._assemblers.items():
+            if assembler.nbytes:
+                refuse(f"stream {stream!r:.60}: the topic ends before a period has all its parts")
+        if not found:
+            raise UserError(f"topic {self._topic} has no periods of the stream and times asked for")
+
+    def _first_offsets(self, partitions: list[Any]) -> dict[Any, int]:
+        """No period is sent before it begins, so earlier records need not be read."""
+        starts = self._consumer.beginning_offsets(partitions)
+        if self._is_timed and self._window.since is not None:
+            since = max(self._window.since // 1000 - _CLOCK_SLACK_MS, 0)
+            found = self._consumer.offsets_for_times(dict.fromkeys(partitions, since))
+            starts = {source: at.offset for source, at in found.items() if at}
+        return {source: start for source, start in starts.items() if start < self._ends[source]}
+
+    def _records(self) -> Iterator[Any]:
+        consumer, positions = self._consumer, dict(self._starts)
+        if positions:
+            consumer.assign(list(positions))
+        for source, start in positions.items():
+            consumer.seek(source, start)
+        moved_at = time.monotonic()
+        while positions:
+            for source, records in consumer.poll(timeout_ms=200).items():
+                yield from (record for record in records if record.offset < self._ends[source])
+            for source, before in list(positions.items()):
+                # By position, since transaction markers take up offsets too.
+                positions[source] = consumer.position(source, timeout_ms=1000) or before
+                if positions[source] > before:
+                    moved_at = time.monotonic()
+                if positions[source] >= self._ends[source]:
+                    consumer.pause(source)
+                    del positions[source]
+            if time.monotonic() - moved_at > _STALL_SECONDS:
+                raise KafkaError(f"nothing came for {_STALL_SECONDS} s")
+
+    def _periods(self, record: Any, refuse: Callable[[str], object]) -> Iterator[StreamPeriod]:
+        where = f"partition {record.partition}, offset {record.offset}"
+        try:
+            stream = stream_name(record.key)
+            if self._stream not in (None, stream):
+                return
+            assembler = self._assemblers[stream]
+            if len(self._assemblers) > MAX_STREAMS:
+                raise UserError(f"the topic has more streams than the limit of {MAX_STREAMS:,}")
+            whole = assembler.add(record.value)
+        except FlowError as error:
+            refuse(f"{where}: {error}")
+            return
+        for reason in dict.fromkeys(reason for _, reason in assembler.take_abandoned()):
+            refuse(f"{where}: {reason}")
+        if whole and self._is_wanted(whole.period, record.timestamp):
+            yield stream, whole.period, whole.flows
+
+    def _is_wanted(self, period: Period, sent_ms: int) -> bool:
+        if self._is_timed and isinstance(period, int):  # it has no time but that of its record
+            return self._window.includes(sent_ms * 1000)
+        return self._window.holds(period)
