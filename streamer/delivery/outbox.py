@@ -120,7 +120,7 @@ class Outbox:
         event, open_changes = alert.event, self._open_changes[alert.partition]
         if event.kind == "change":
             open_changes.append(event.id)
-        elif event.resolves in open_changes:
+        elif event.resolves and event.resolves in open_changes:
             open_changes.remove(event.resolves)
         self._metrics.delivered.inc()
         self._recovered()

@@ -44,6 +44,9 @@ class _Memo(dict[Key, Value], Generic[Key, Value]):
         return value
 
 
+_Names = _Memo[str | int | None, str]
+
+
 class _Sum:
     __slots__ = ("counts", "events")
 
@@ -75,10 +78,12 @@ class EventReader:
         self._stream = getter(settings.stream, DEFAULT_STREAM)
         self._skips = [(getter(name, None), set(skip)) for name, skip in settings.skip.items()]
 
-        self._sources = _Memo(lambda value: self._node(value, "source", settings.source))
-        self._targets = _Memo(lambda value: self._node(value, "target", settings.target))
-        self._streams = _Memo(lambda value: _name(value, "stream", settings.stream))
-        self._texts = _Memo(lambda text: text_seconds(text, self._buckets.zone))
+        self._sources = _Names(lambda value: self._node(value, "source", settings.source))
+        self._targets = _Names(lambda value: self._node(value, "target", settings.target))
+        self._streams = _Names(lambda value: _name(value, "stream", settings.stream))
+        self._texts = _Memo[str, tuple[int, int]](
+            lambda text: text_seconds(text, self._buckets.zone)
+        )
         # Clocks differ from UTC by whole quarter hours, so no period begins inside a grain.
         self._grain = gcd(self._buckets.seconds, 900)
         self._spans = _Memo(self._span)

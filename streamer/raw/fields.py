@@ -4,6 +4,7 @@ from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from operator import attrgetter
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -30,7 +31,7 @@ class FieldReader:
         shape, self.getters = _shape(types)
         # Not strict, because some exporters write numbers as text.
         self.read_one = msgspec.json.Decoder(shape, strict=False).decode
-        self._any = msgspec.json.Decoder(shape | list[shape], strict=False)
+        self._any = msgspec.json.Decoder(shape | GenericAlias(list, shape), strict=False)
 
     def read(self, value: bytes | None) -> tuple[list[Any], list[str]]:
         """The objects in a record, which may be a list or lines, and what was wrong with others."""

@@ -9,12 +9,11 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
 import msgspec
 
 from flowshift.core.errors import FlowError, StateError
-from flowshift.streamer.kafka.stage import Headers, Outbox, Record, State
+from flowshift.streamer.kafka.stage import Outbox, Record, State
 from flowshift.streamer.raw.merger import Merger, Outcome
 from flowshift.streamer.raw.metrics import RawMetrics
 from flowshift.streamer.raw.partials import Partial
@@ -35,18 +34,6 @@ _WHY = {
     "too_many_streams": f"would go over the limit of {MAX_STREAMS:,} streams",
     "incomplete": "may be only part of the period, as the open periods were lost",
 }
-
-
-class _SetAside(NamedTuple):
-    """Stands in for the events in the dead-letter topic: a period in the input format."""
-
-    topic: str
-    partition: int
-    offset: int
-    timestamp: int
-    key: bytes
-    value: bytes
-    headers: Headers = ()
 
 
 class MergeStage:
@@ -127,10 +114,9 @@ class MergeTask:
         for value in values:
             if why is None:
                 self._outbox.send(self._stage.periods_topic, key, value, urgent=True)
-            else:
-                where = cause.topic, cause.partition, cause.offset, cause.timestamp
+            else:  # in the input format, as the events themselves are summed up by now
                 message = f"{outcome.events} events of {outcome.stream!r} for {period} {why}"
-                self._outbox.reject(_SetAside(*where, key, value), fate, message)
+                self._outbox.reject(cause._replace(key=key, value=value), fate, message)
         return fate
 
     def tick(self, caught_up_at: float | None) -> bool:

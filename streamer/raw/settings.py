@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from flowshift.streamer.buckets import Buckets, parse_zone
+from flowshift.streamer.kafka.settings import Name
 
 _FieldName = Annotated[str, Field(min_length=1)]
 
@@ -13,9 +14,7 @@ _FieldName = Annotated[str, Field(min_length=1)]
 class RawSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    topic: str = Field(
-        pattern=r"^[A-Za-z0-9._-]{1,249}$", description="topic that holds single flows as JSON"
-    )
+    topic: Name = Field(description="topic that holds single flows as JSON")
     every: str = Field(description="length of a period, such as 30s, 5m, 1h, 1d, 1w or 1mo")
     timezone: str = Field("UTC", description="zone of the periods, and of times without one")
     grace: timedelta = Field(
@@ -65,7 +64,6 @@ class RawSettings(BaseModel):
         for name in fields:
             if any(other.startswith(f"{name}.") for other in fields):
                 raise ValueError(f"the field {name!r} cannot be both a value and an object")
-        for name in self.time, self.weight, self.sampling_rate:
-            if isinstance(name, str) and fields.count(name) > 1:
+            if name in (self.time, self.weight, self.sampling_rate) and fields.count(name) > 1:
                 raise ValueError(f"the field {name!r} is given for two purposes")
         return self

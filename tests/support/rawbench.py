@@ -1,7 +1,7 @@
 """Both raw stages, run against topics in memory and a clock that the test moves."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, namedtuple
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -16,6 +16,8 @@ from flowshift.streamer.raw.settings import RawSettings
 from flowshift.streamer.records.assembly import Assembler
 
 NOON = 1_717_243_200  # 2024-06-01T12:00:00Z
+
+Record = namedtuple("Record", "topic partition offset timestamp key value headers")
 
 
 def totals(flows):
@@ -76,7 +78,7 @@ class RawBench:
         log = self.topics[topic, partition]
         where = {"topic": topic, "partition": partition, "offset": len(log)}
         stamp = int(1000 * (self.now if stamp is None else stamp))
-        log.append(SimpleNamespace(key=key, value=value, headers=headers, timestamp=stamp, **where))
+        log.append(Record(key=key, value=value, headers=headers, timestamp=stamp, **where))
 
     def send(self, time, source="a", target="x", partition=0, times=1, stamp=None, **fields):
         event = {"time": time, "source": source, "target": target, **fields}

@@ -9,20 +9,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import httpx
+from daemons import wait_until
 from programs import free_port, require
 
 from flowshift.core.events import Block, Event, event_id
 from flowshift.streamer.delivery.records import Alert, Arrival, alert_record
 from flowshift.streamer.delivery.settings import DeliverySettings
-
-
-def until(condition, seconds=90):
-    """The first true value of `condition`."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still not true after {seconds} s"
-        time.sleep(0.05)
-    return value
 
 
 def event(period, kind="change", stream="trains", resolves=None, summary="a to x rose 4x"):
@@ -126,7 +118,7 @@ class Server:
             except httpx.TransportError:
                 return False
 
-        until(is_ready)
+        wait_until(is_ready)
 
     def stop(self):
         if self._process:

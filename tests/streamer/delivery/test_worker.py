@@ -6,9 +6,10 @@ from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 import pytest
+from daemons import wait_until
 from kafka import KafkaProducer
 from prometheus_client import CollectorRegistry
-from receivers import Hook, alertmanager, event, record_of, until
+from receivers import Hook, alertmanager, event, record_of
 
 from flowshift.streamer.delivery import alertmanager as sender
 from flowshift.streamer.delivery.settings import DeliverySettings
@@ -73,14 +74,14 @@ def test_a_dead_receiver_holds_up_nobody_and_catches_up_after_a_restart(topic, h
     topic.publish(first)
     with Hook() as healthy:
         with topic.delivering(flaky=webhook(hook), healthy=webhook(healthy)) as metric:
-            until(lambda: hook.taken)
+            wait_until(lambda: hook.taken)
             hook.answer = lambda request: 503
             topic.publish(second)
             topic.publish(gone_back, event(7), history=True)
             topic.send(key=b"trains", value=b"not an alert")
             topic.publish(third)
-            until(lambda: third.id in healthy.ids() and metric("pending_alerts", "flaky") == 4)
-            until(lambda: metric("up", "flaky") == 0 and metric("failures_total", "flaky") > 1)
+            wait_until(lambda: third.id in healthy.ids() and metric("pending_alerts", "flaky") == 4)
+            wait_until(lambda: metric("up", "flaky") == 0 and metric("failures_total", "flaky") > 1)
             assert metric("waiting_seconds", "flaky") > 0
             assert metric("up", "healthy") == 1
             assert metric("alerts_total", "healthy", outcome="unreadable") == 1
@@ -88,7 +89,7 @@ def test_a_dead_receiver_holds_up_nobody_and_catches_up_after_a_restart(topic, h
 
         hook.answer = lambda request: 200
         with topic.delivering(flaky=webhook(hook)) as metric:
-            until(lambda: third.id in hook.ids())
+            wait_until(lambda: third.id in hook.ids())
     assert hook.ids() == healthy.ids() == [first.id, second.id, gone_back.id, third.id]
 
 
@@ -101,7 +102,7 @@ def test_an_aborted_alert_is_never_sent(topic, hook, kafka):
         producer.abort_transaction()
     topic.publish(event(2))
     with topic.delivering(ops=webhook(hook)):
-        until(lambda: hook.taken)
+        wait_until(lambda: hook.taken)
     assert hook.ids() == [event(2).id]
 
 
@@ -110,13 +111,13 @@ def test_instances_share_a_receiver_and_take_over_from_each_other(topic, hook):
     with topic.delivering(ops=webhook(hook)) as staying, ExitStack() as other:
         leaving = other.enter_context(topic.delivering(ops=webhook(hook)))
         topic.publish(*events[:16])
-        until(lambda: len(set(hook.ids())) == 16)
+        wait_until(lambda: len(set(hook.ids())) == 16)
         hook.answer = lambda request: 503
         topic.publish(*events[16:])
-        until(lambda: staying("pending_alerts", "ops") and leaving("pending_alerts", "ops"))
+        wait_until(lambda: staying("pending_alerts", "ops") and leaving("pending_alerts", "ops"))
         other.close()
         hook.answer = lambda request: 200
-        until(lambda: set(hook.ids()) == {one.id for one in events})
+        wait_until(lambda: set(hook.ids()) == {one.id for one in events})
 
 
 def test_alertmanager_fires_resolves_and_survives_restarts(topic, hook, tmp_path, monkeypatch):
@@ -136,9 +137,9 @@ def test_alertmanager_fires_resolves_and_survives_restarts(topic, hook, tmp_path
         topic.publish(event(0), history=True)
         topic.publish(brief, event(2, "reverted", odd, resolves=brief.id), lasting, ending)
         with topic.delivering(am=receiver) as metric:
-            until(lambda: metric("failures_total", "am") and metric("pending_alerts", "am"))
+            wait_until(lambda: metric("failures_total", "am") and metric("pending_alerts", "am"))
             server.start()
-            until(lambda: hook.notified("resolved"))
+            wait_until(lambda: hook.notified("resolved"))
         assert hook.notified("resolved").keys() == {brief.id}
         assert hook.notified("firing").keys() == {brief.id, lasting.id, ending.id}
         alert = hook.notified("firing")[lasting.id]
@@ -152,8 +153,8 @@ def test_alertmanager_fires_resolves_and_survives_restarts(topic, hook, tmp_path
         server.start()
         assert active() == set()
         with topic.delivering(am=receiver):
-            assert until(active) == {lasting.id, ending.id}
-            until(lambda: sum(ending.id.encode() in sent.body for sent in hook.taken) > 1)
+            assert wait_until(active) == {lasting.id, ending.id}
+            wait_until(lambda: sum(ending.id.encode() in sent.body for sent in hook.taken) > 1)
             topic.publish(event(10, "reverted", odd, resolves=ending.id))
-            until(lambda: ending.id in hook.notified("resolved"))
+            wait_until(lambda: ending.id in hook.notified("resolved"))
             assert active() == {lasting.id}
