@@ -24,12 +24,12 @@ class Guard:
 
     def __init__(self, app: ASGIApp, settings: WebSettings, on_loopback: bool) -> None:
         self._app = app
-        self._on_loopback = on_loopback
+        # A proxy in front opens a loopback server to everyone who can reach the proxy.
+        urls = filter(None, (settings.public_url, settings.instance_url))
+        self._is_local = on_loopback and all(_is_loopback(urlsplit(url).netloc) for url in urls)
         self._token = settings.token.get_secret_value() if settings.token else ""
         # Browsers send a cookie to every port of a host, so it is not the token itself.
         self._pass = hmac.new(self._token.encode(), b"page", "sha256").hexdigest()
-        urls = settings.public_url, settings.instance_url
-        self._own_hosts = {"localhost", *(urlsplit(url).hostname for url in urls if url)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer = None
@@ -44,12 +44,10 @@ class Guard:
             if self._has_token(request):
                 return None
             return self._refuse(request, f"This daemon asks for its token, {TOKEN_VARIABLE}.")
-        if not self._on_loopback:
-            problem = "This daemon listens beyond loopback, so its page and API need a token"
-            return self._refuse(request, f"{problem}. Start it with {TOKEN_VARIABLE} set.")
-        if not self._is_own_host(request.headers.get("host", "localhost")):
-            problem = "This daemon is not known by that host name"
-            return self._refuse(request, f"{problem}. Set web.public_url, or {TOKEN_VARIABLE}.")
+        # A web site can point its own name at 127.0.0.1, and have a visitor's browser read it.
+        if not (self._is_local and _is_loopback(request.headers.get("host", "localhost"))):
+            problem = "Beyond loopback, the page and the API need a token"
+            return self._refuse(request, f"{problem}. Start the daemon with {TOKEN_VARIABLE} set.")
         return None
 
     def _has_token(self, request: Request) -> bool:
@@ -57,14 +55,6 @@ class Guard:
         if scheme.lower() == "bearer" and _same(bearer, self._token):
             return True
         return _same(request.cookies.get(_COOKIE, ""), self._pass)
-
-    def _is_own_host(self, authority: str) -> bool:
-        """A web site can point its own name at 127.0.0.1, and have a visitor's browser read it."""
-        try:
-            host = urlsplit(f"//{authority}").hostname
-            return host in self._own_hosts or ip_address(host or "").is_loopback
-        except ValueError:
-            return False
 
     async def _sign_in(self, request: Request) -> Response:
         form = b""
@@ -83,6 +73,14 @@ class Guard:
         if request.scope["path"] == "/":
             return HTMLResponse(sign_in_page(message, bool(self._token)), 401, _CHALLENGE)
         return JSONResponse({"detail": message}, 401, _CHALLENGE)
+
+
+def _is_loopback(authority: str) -> bool:
+    try:
+        host = urlsplit(f"//{authority}").hostname
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False
 
 
 def _same(given: str, secret: str) -> bool:

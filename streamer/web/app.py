@@ -15,6 +15,8 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from flowshift.core.errors import FlowError, StateError
+from flowshift.core.flows import Flows
+from flowshift.streamer.communities.query import Query
 from flowshift.streamer.communities.service import BusyError, CommunityService
 from flowshift.streamer.errors import UserError
 from flowshift.streamer.web.access import Guard
@@ -29,6 +31,7 @@ from flowshift.streamer.web.settings import WebSettings
 from flowshift.streamer.web.stream_routes import overview_routes, stream_routes
 
 _STATUS_OF_ERROR = {NotFoundError: 404, StateError: 409, UserError: 422, FlowError: 422}
+_TINY_GRAPH = Flows.from_triples([("a", "b", 2), ("b", "a", 2), ("b", "c", 1), ("c", "d", 2)])
 _HEADERS = {
     "cache-control": "private, no-cache",  # scripts are checked again, so an upgrade shows at once
     "x-content-type-options": "nosniff",
@@ -73,6 +76,8 @@ def create_app(settings: WebSettings, backend: Backend, on_loopback: bool) -> Fa
     async def page(stream: str | None = None) -> Response:
         if stream is not None and not instances.share_address:
             instances.require_here(stream)
+        # The search takes a second or two to start, so it does that while the visitor reads.
+        loader.submit(service.find, _TINY_GRAPH, Query())
         return HTMLResponse(live_page())
 
     app.exception_handler(OwnedElsewhereError)(instances.hand_over)

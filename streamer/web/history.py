@@ -117,7 +117,7 @@ class History:
         found = self.segment(number)
         if found.open:
             detector = load_detector(self._connection, self._stream)
-            segment = detector and detector.segment
+            segment = detector.segment if detector else None
         else:
             segment = load_segment(self._connection, self._stream, found.number)
         if segment is None or segment.number != found.number:

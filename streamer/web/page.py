@@ -33,9 +33,10 @@ def report_page(title: str) -> tuple[str, str]:
 
 
 def sign_in_page(message: str, has_token: bool) -> str:
-    form = """<form method="post"><input type="password" name="token" aria-label="Token" required
-        autofocus autocomplete="current-password"> <button>Open</button></form>"""
-    return f"""{_head("flowshift", "form-action 'self'")}
+    form = """<form method="post"><input hidden value="flowshift" autocomplete="username">
+        <input type="password" name="token" aria-label="Token" required autofocus
+        autocomplete="current-password"> <button>Open</button></form>"""
+    return f"""{_head("flowshift", "connect-src 'none'")}
 <section class="card sign-in"><h1>flowshift</h1><p>{escape(message)}</p>{form * has_token}</section>
 """
 

@@ -21,8 +21,8 @@ class WebServer:
         self._socket = _bind(settings.listen)
         self._running: tuple[uvicorn.Server, threading.Thread] | None = None
         bound, port = self._socket.getsockname()[:2]
-        self._on_loopback = ip_address(bound).is_loopback
-        if self._on_loopback:
+        self.on_loopback = ip_address(bound).is_loopback
+        if self.on_loopback:
             host = bound
         elif ip_address(bound).is_unspecified:
             host = socket.gethostname()
@@ -34,7 +34,7 @@ class WebServer:
 
     def start(self, backend: Backend) -> None:
         config = uvicorn.Config(
-            create_app(self._settings, backend, self._on_loopback),
+            create_app(self._settings, backend, self.on_loopback),
             log_config=None,
             log_level="warning",
             access_log=False,

@@ -38,7 +38,7 @@ class WebSettings(BaseModel):
 
     listen: str = Field(DEFAULT_LISTEN, description="HOST:PORT of the page, the API and metrics")
     token: SecretStr | None = Field(
-        None, description="opens the page and the API; needed unless they listen on loopback"
+        None, description="opens the page and the API; needed unless all is on loopback"
     )
     public_url: BaseUrl | None = Field(
         None, description="address that alerts link to, if a proxy or an ingress is in front"

@@ -41,7 +41,7 @@ export function bubbles({communities, links}, moved, width) {
         x: "x", y: "y", fill: "#111", fontSize: labelSize,
         text: (member) => {
           const label = format.fit(member.name, 2 * member.r - 2, labelSize(member));
-          return label.includes("…") && label.length < 7 ? "" : label;
+          return label.includes("…") && label.length < 10 ? "" : label;
         },
       }),
       Plot.dot(groups, {x: "markerX", y: "markerY", r: 9, fill: ({id}) => communityColor(id), stroke: "var(--card)"}),

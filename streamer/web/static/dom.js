@@ -32,15 +32,21 @@ export function go(view) {
 /** A name, fenced off so that right-to-left text cannot reorder its neighbours. */
 export const name = (text) => h("bdi", text);
 
-/** "a, b and 12 more". */
-export function names(all, total, limit) {
-  const shown = all.slice(0, limit);
-  const more = total - shown.length;
-  return [
-    shown.map((text, index) => [index > 0 && ", ", name(text)]),
-    more > 0 && h("span.quiet", ` and ${more.toLocaleString("en")} more`),
-  ];
+/** "a, b and 12 more". Where more of the names are known, a click shows them. */
+export function names(known, total, limit) {
+  const element = h("span");
+  function show(count) {
+    const more = total > count && `${(total - count).toLocaleString("en")} more`;
+    const unfold = count < known.length && h("button.inline", {onclick: () => show(known.length)}, more);
+    return fill(element,
+      known.slice(0, count).map((text, index) => [index > 0 && ", ", name(text)]),
+      more && h("span.quiet", " and ", unfold || more));
+  }
+  return show(known.length === limit + 1 ? known.length : Math.min(limit, known.length));
 }
+
+/** One side of a block: "From  a, b and 12 more". */
+export const side = (word, ...content) => h("div.side", h("span.quiet", word), content);
 
 const BADGES = {
   change: "Change", reverted: "Went back", volume: "Volume",

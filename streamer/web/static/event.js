@@ -1,14 +1,12 @@
 // One event, the view that an alert links to: what moved, where, and who mattered.
 
-import {badge, card, facts, fill, h, link, name, names} from "dom";
+import {badge, card, facts, fill, h, link, name, names, side} from "dom";
 import * as format from "format";
 import {heatMaps} from "heatmap";
 import {get} from "source";
 import {timeline} from "timeline";
 
-const FIRST_BLOCKS = 4;
-const FIRST_NAMES = 5;
-const FIRST_NODES = 8;
+const FIRST_NAMES = 4;
 
 export async function eventView(stream, id) {
   const path = `/events/${encodeURIComponent(id)}`;
@@ -28,9 +26,8 @@ export async function eventView(stream, id) {
           link({stream, segment: event.segment}, `segment ${event.segment}: see its communities`),
       }),
       outcome),
-    h("div.columns",
-      event.blocks.length > 0 && h("div", blocksCard(event.blocks), nodesCard(event.nodes)),
-      maps?.ratio),
+    event.blocks.length > 0 &&
+      h("div.evidence", blocksCard(event.blocks), maps?.ratio, nodesCard(event.nodes)),
     maps?.amounts,
     history.element,
   ];
@@ -49,43 +46,21 @@ function describeOutcome({stream, resolves, resolved_by: reversal}) {
 
 const shiftLabel = (flow) => h(`strong.shift.${format.direction(flow)}`, format.shift(flow));
 
-/** A list's first items, and a button that shows the rest. */
-function folded(list, items, shown, noun) {
-  const more = items.length > shown && h("button", {onclick: unfold},
-    `Show ${format.count(items.length - shown, `more ${noun}`)}`);
-  function unfold() {
-    fill(list, items);
-    more.remove();
-  }
-  fill(list, items.slice(0, shown));
-  return more;
-}
-
 function blocksCard(blocks) {
-  const list = h("ol.blocks");
   const items = blocks.map((block, index) => h("li",
     h("span.marker", String(index + 1)),
-    h("div", side("From", block.sources, block.source_count), side("To", block.targets, block.target_count)),
+    h("div",
+      side("From", names(block.sources, block.source_count, FIRST_NAMES)),
+      side("To", names(block.targets, block.target_count, FIRST_NAMES))),
     h("div.figures", shiftLabel(block),
       h("div.quiet", `${format.amount(block.expected)} → ${format.amount(block.observed)}`))));
   return card("What moved", "Expected → observed flow in a period. The most important block is first.",
-    list, folded(list, items, FIRST_BLOCKS, "block"));
-}
-
-function side(word, all, total) {
-  const text = h("span", names(all, total, FIRST_NAMES));
-  function onclick({target}) {
-    fill(text, names(all, total, all.length));
-    target.remove();
-  }
-  return h("div.side", h("span.quiet", word),
-    h("span", text, all.length > FIRST_NAMES && [" ", h("button.inline", {onclick}, "show")]));
+    h("ol.blocks", items));
 }
 
 function nodesCard(nodes) {
   if (!nodes.length) return null;
   const largest = d3.max(nodes, (node) => node.share) || 1;
-  const body = h("tbody");
   const rows = nodes.map((node) => h("tr",
     h("td", name(node.name), " ", h("span.quiet", node.side === "source" ? "sending" : "receiving")),
     h("td.number", `${format.amount(node.expected)} → ${format.amount(node.observed)}`),
@@ -94,5 +69,5 @@ function nodesCard(nodes) {
       format.percent(node.share))));
   const headings = h("tr", h("th", "Node"), h("th.number", "Flow"), h("th"), h("th", "Evidence"));
   return card("Nodes that mattered", "Their flows inside those blocks, and their share of the evidence.",
-    h("table.nodes", h("thead", headings), body), folded(body, rows, FIRST_NODES, "node"));
+    h("table.nodes", h("thead", headings), h("tbody", rows)));
 }

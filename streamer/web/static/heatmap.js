@@ -43,7 +43,7 @@ function ratioColors(cells) {
   const label = (observed) => format.shift({expected: 1, observed});
   return {
     color: (cell) => scale(doublings(cell)),
-    ramp: ramp(interpolate, [`fell ${label(1 / limit)}`, "as expected", `rose ${label(limit)}`]),
+    ramp: ramp(interpolate, [label(1 / limit), "as expected", label(limit)]),
   };
 }
 
@@ -84,7 +84,7 @@ function draw(map, cells, label, color, available) {
   const marginLeft = Math.max(widest(rows) + 8, 44);
   const marginRight = 10;
   const cellWidth = Math.min(1.5 * MAX_CELL, (available - marginLeft - marginRight) / columns.length);
-  const cellHeight = Math.max(MIN_LABEL_STEP, Math.min(MAX_CELL, 380 / rows.length));
+  const cellHeight = Math.max(MIN_LABEL_STEP, Math.min(MAX_CELL, 540 / rows.length));
   const isUpright = widest(columns) + 4 < cellWidth;
   const marginTop = isUpright ? 24 : widest(columns) + 10;
   const describe = ({row, column, expected, observed}) => [

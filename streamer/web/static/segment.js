@@ -1,7 +1,7 @@
 // One segment: its communities, and how they differ from those of the segment before.
 
 import {bubbles, communityColor} from "bubbles";
-import {card, chartBox, facts, fill, h, link, name, names} from "dom";
+import {card, chartBox, facts, fill, h, link, name, names, side} from "dom";
 import * as format from "format";
 import {ribbons} from "ribbons";
 import {address, get, isLive} from "source";
@@ -48,17 +48,18 @@ async function search(stream, {number, previous}) {
   const downloads = isLive && h("p.hint", "Download: ", ["csv", "gexf", "graphml"].map((type) => [
     h("a", {href: address(stream, path, {kind: found.kind, format: type}), download: `segment-${number}.${type}`},
       type.toUpperCase()), " "]));
-  return [
-    h("div.columns", drawingCard(found, changes?.moved ?? []), membersCard(found, downloads)),
-    changes && (changes.error ? h("p.banner.silent", changes.error.message) : changesCards(changes, previous, number)),
-  ];
+  const members = membersCard(found, downloads);
+  const drawing = drawingCard(found, changes?.moved ?? []);
+  if (!changes) return h("div.columns", drawing, members);
+  return h("div.columns.apart", h("div", drawing, members),
+    changes.error ? h("p.banner.silent", changes.error.message) : changesCard(changes, previous, number));
 }
 
 function drawingCard(found, moved) {
   const hidden = found.community_count - found.communities.length;
   return card(`${format.count(found.community_count, "community", "communities")}, modularity ${found.modularity.toFixed(2)}`,
     [`Groups that exchange more than their sizes predict; ${KINDS[found.kind]}. `,
-      "A node's area is its flow, and lines are flow between groups.",
+      "Within a group, a node's area is its flow, and lines are flow between groups.",
       found.kind === "bipartite" && " Senders are the darker nodes.",
       moved.length > 0 && " Ringed nodes moved.",
       hidden > 0 && ` The ${found.communities.length} largest are shown.`],
@@ -70,8 +71,8 @@ const marker = (id) => h("span.marker", {style: `background: ${communityColor(id
 function membersCard({communities, total}, downloads) {
   const rows = communities.map(({id, size, members, sent, received}) => {
     const roles = d3.group(members, (member) => member.role);
-    const listed = (role, word) => roles.has(role) && h("div.side", h("span.quiet", word),
-      h("span", names(roles.get(role).map((member) => member.name), roles.get(role).length, 8)));
+    const listed = (role, word) => roles.has(role) &&
+      side(word, names(roles.get(role).map((member) => member.name), roles.get(role).length, 8));
     return h("li", marker(id),
       roles.has("node")
         ? h("div", names(members.map((member) => member.name), size, 14))
@@ -82,7 +83,7 @@ function membersCard({communities, total}, downloads) {
   return card("Members", "The heaviest first, with each community's share of all flow.", h("ol.blocks", rows), downloads);
 }
 
-function changesCards(changes, previous, number) {
+function changesCard(changes, previous, number) {
   const leaders = (side, ids) => ids.map((id, index) => {
     const community = changes[side].communities.find((other) => other.id === id);
     return [index > 0 && "; ", community ? names(community.leaders, community.size, 2) : "a small community"];
@@ -92,11 +93,11 @@ function changesCards(changes, previous, number) {
       h("span", leaders("before", before), before.length > 0 && after.length > 0 && h("strong", " → "), leaders("after", after))));
   const nodes = (key, word) => changes[`${key}_count`] > 0 && h("li", h("span.badge.warming_up", word),
     h("span", names(changes[key].map((node) => node.name), changes[`${key}_count`], 20)));
-  return h("div.columns",
-    card(`Since segment ${previous}`, "Each ribbon carries the nodes that two communities share.",
-      changes.overlaps.length
-        ? chartBox((width) => ribbons(changes, [previous, number], width))
-        : h("p.quiet", "The largest communities of the two segments share no nodes.")),
-    card("What differs", null, h("p.lead", name(changes.summary)),
-      h("ul.rows.changes", reshaped, nodes("moved", "moved"), nodes("joined", "new"), nodes("left", "gone"))));
+  return card(`Against segment ${previous}`, null,
+    h("p.lead", name(changes.summary)),
+    h("ul.rows.changes", reshaped, nodes("moved", "moved"), nodes("joined", "new"), nodes("left", "gone")),
+    changes.overlaps.length > 0 && [
+      h("p.hint", "Each ribbon carries the nodes that two communities share."),
+      chartBox((width) => ribbons(changes, [previous, number], width)),
+    ]);
 }

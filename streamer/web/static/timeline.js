@@ -64,7 +64,6 @@ function draw(stream, {points, pooled, events, segments}, focus, width, zoom) {
   const bands = bandsOf(segments, at, low, high);
   const backdrop = () => [
     Plot.rect(bands, {x1: "left", x2: "right", fill: "fill"}),
-    Plot.gridY({ticks: 3, strokeOpacity: 0.07}),
     Plot.ruleX(marked, {...along, stroke: eventColor, strokeOpacity: marked.length > 40 ? 0.15 : 0.4}),
     Plot.ruleX(focused, {...along, stroke: eventColor, strokeWidth: 2}),
   ];
@@ -79,7 +78,7 @@ function draw(stream, {points, pooled, events, segments}, focus, width, zoom) {
     ariaLabel: "Segments and events", x: {...x, axis: null},
     marks: [
       Plot.rect(bands, {
-        x1: "left", x2: "right", insetTop: 20, fill: "fill", stroke: "var(--line)",
+        x1: "left", x2: "right", insetTop: 20, insetBottom: 1, fill: "fill", stroke: "var(--line)",
         href: ({number}) => queryString({stream, segment: number}), title: ({number}) => `Segment ${number}`,
       }),
       Plot.text(bands, {
@@ -87,7 +86,7 @@ function draw(stream, {points, pooled, events, segments}, focus, width, zoom) {
         text: (band) => bandLabel(band, width / (high - low)),
       }),
       Plot.dot(marked, {
-        ...along, frameAnchor: "top", dy: 11, r: marked.length > width / 14 ? 3 : 5, fill: eventColor,
+        ...along, frameAnchor: "top", dy: 11, fillOpacity: 0.85, r: marked.length > width / 14 ? 3 : 5, fill: eventColor,
         symbol: ({kind}) => SYMBOLS[kind], href: ({id}) => queryString({stream, event: id}),
         title: (event) => `${format.period(event.period)}: ${event.summary}`,
       }),
@@ -100,13 +99,13 @@ function draw(stream, {points, pooled, events, segments}, focus, width, zoom) {
 
   const scoreRange = d3.extent([-10, 10, ...points.map((point) => point.score)]);
   const score = Plot.plot({
-    ...MARGINS, width, height, marginTop: 24, marginBottom: 8, ariaLabel: "Score", x: {...x, axis: null},
+    ...MARGINS, width, height, marginTop: 26, marginBottom: 8, ariaLabel: "Score", x: {...x, axis: null},
     y: {
       type: "symlog", constant: 10, domain: scoreRange, ticks: decades(scoreRange), tickFormat: format.tick,
-      label: "Score in bits: above 0, the structure looks changed", labelArrow: "none",
+      label: "Score in bits: above 0 is evidence of a change", labelArrow: "none", labelOffset: 0,
     },
     marks: [
-      backdrop().filter((_, index) => index !== 1),
+      backdrop(),
       Plot.ruleY([0], {strokeDasharray: "4 3", strokeOpacity: 0.6}),
       Plot.line(points, {...along, y: "score", stroke: "var(--ink)", strokeWidth: 1.2}),
       hover("score"),
@@ -114,7 +113,7 @@ function draw(stream, {points, pooled, events, segments}, focus, width, zoom) {
   });
   const volume = Plot.plot({
     ...MARGINS, width, height: height + 10, marginTop: 24, ariaLabel: "Volume", x,
-    y: {...volumeScale(points), ticks: 3, tickFormat: format.tick, labelArrow: "none"},
+    y: {...volumeScale(points), ticks: 3, tickFormat: format.tick, labelArrow: "none", labelOffset: 0},
     marks: [
       backdrop(),
       pooled > 1 && Plot.areaY(points, {...along, y1: "low", y2: "high", fill: "var(--accent)", fillOpacity: 0.3}),
@@ -131,16 +130,15 @@ function draw(stream, {points, pooled, events, segments}, focus, width, zoom) {
   return [strip, score, volume];
 }
 
-/** Each segment reaches to the next event that ends it. A burst lies on top of the one it broke. */
+/** The stretches over which one segment was open. A burst cuts the segment that it broke in two. */
 function bandsOf(segments, at, low, high) {
-  return d3.sort(segments, (segment) => at(segment.start))
-    .map((segment, index) => ({
-      number: segment.number,
-      left: Math.max(low, at(segment.start)),
-      right: Math.min(high, segment.open ? high : at(segment.until)),
-      fill: index % 2 ? "var(--band)" : "var(--card)",
-    }))
-    .filter((band) => band.right >= band.left);
+  const spans = d3.sort(segments, ({number}) => -number).map(({number, start, until}) =>
+    ({number, left: Math.max(low, at(start)), right: Math.min(high, at(until))}));
+  const cuts = d3.sort(new Set(spans.flatMap(({left, right}) => (left <= right ? [left, right] : []))));
+  return d3.pairs(cuts)
+    .map(([left, right]) => ({...spans.find((span) => span.left <= left && right <= span.right), left, right}))
+    .filter((band) => band.number)
+    .map((band, index) => ({...band, fill: index % 2 ? "var(--band)" : "var(--card)"}));
 }
 
 function bandLabel({number, left, right}, pixelsPerUnit) {

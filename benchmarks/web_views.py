@@ -1,0 +1,116 @@
+"""How long each view of the page takes, with 1,000 streams and 100,000 periods of history.
+
+    python benchmarks/web_views.py [--streams N] [--periods N]
+
+A time runs from the navigation, in a browser with an empty cache, until every chart is drawn.
+The floor beside it is the same page with its scripts and nothing to draw. To keep the set-up short,
+one real run of 47 x 47 flows is stored under every name, and repeated to make the long history.
+"""
+
+import argparse
+import shutil
+import sys
+import time
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+from flowshift.core.events import event_id
+from flowshift.streamer.store.recorder import Recorder
+from flowshift.streamer.store.tables import Store
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
+from browser import PROGRAMS, chromium
+from webbench import events_of, matrices, run, serving
+
+STEP = timedelta(minutes=5)
+START = datetime(2024, 1, 1)
+RUN_LENGTH = 60
+PERIODS_PER_EVENT = 500
+REPEATS = 3
+
+# Notes the time at which the frame with the finished view has been painted.
+WATCH = """
+const check = () => {
+  if (document.querySelector("main") && !document.querySelector("[aria-busy=true], .chart:empty")) {
+    requestAnimationFrame(() => setTimeout(() => (window.drawnAt = performance.now())));
+  } else requestAnimationFrame(check);
+};
+check();
+"""
+
+
+def fill_store(path, streams, periods):
+    """Returns the id of the last change of the stream `long`."""
+    times = [START + number * STEP for number in range(RUN_LENGTH)]
+    steps = list(run("long", matrices(RUN_LENGTH - 8, 8, size=47), periods=times))
+    detector, results = steps[-1][0], [result for _, result in steps]
+    change = next(event for event in events_of(results) if event.kind == "change")
+    rhythm = {"season": detector.season, "period_step": detector.period_step}
+
+    def earlier(count):
+        for number in range(count):
+            period = START - (count - number) * STEP
+            dated = {"period": period, "detected_at": period}
+            events = []
+            if number % PERIODS_PER_EVENT == 0:
+                events = [replace(change, id=event_id("long", "change", period), **dated)]
+            yield replace(results[20 + number % 29], period=period, events=events)
+
+    with closing(Store(path)) as store:
+        recorder = Recorder(store)
+        state = SimpleNamespace(segment=detector.segment, **rhythm)
+        for index in range(streams):
+            state.stream = f"stream-{index}" if index else "long"
+            history = [*earlier(0 if index else periods - RUN_LENGTH), *results]
+            for state.periods, result in enumerate(history, 1):
+                recorder.record(state, result)
+        recorder.save(detector)
+        recorder.commit()
+    return change.id
+
+
+def load_seconds(browser, url):
+    with closing(browser.new_context(viewport={"width": 1280, "height": 800})) as context:
+        page = context.new_page()
+        page.add_init_script(WATCH)
+        page.goto(url)
+        drawn_at = page.wait_for_function("() => window.drawnAt", timeout=120_000).json_value()
+        return drawn_at / 1000, page.locator("main svg").count()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--streams", type=int, default=1000)
+    parser.add_argument("--periods", type=int, default=100_000)
+    options = parser.parse_args()
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None) or sys.exit("needs chromium")
+    with TemporaryDirectory() as folder:
+        path, started = Path(folder, "store.sqlite"), time.perf_counter()
+        change = fill_store(path, options.streams, options.periods)
+        print(f"{options.streams:,} streams, one with {options.periods:,} periods", end=" ")
+        print(f"(stored in {time.perf_counter() - started:.0f} s)\n")
+        views = {
+            "floor: nothing to draw": "?stream=none",
+            "overview": "",
+            "stream": "?stream=long",
+            "change": f"?stream=long&event={change}",
+            "segment": "?stream=long&segment=2",
+        }
+        with serving(path) as url, chromium(program) as browser:
+            load_seconds(browser, f"{url}/?stream=none")  # the browser's own start
+            print(f"{'view':24}{'first':>8}{f'median of the next {REPEATS}':>24}")
+            for name, query in views.items():
+                loads = [load_seconds(browser, f"{url}/{query}") for _ in range(REPEATS + 1)]
+                assert name.startswith("floor") or all(charts for _, charts in loads), name
+                first, *rest = (seconds for seconds, _ in loads)
+                print(f"{name:24}{first:6.2f} s{median(rest):22.2f} s")
+    print("\nOnly the first segment view searches for communities; the next find them cached.")
+
+
+if __name__ == "__main__":
+    main()

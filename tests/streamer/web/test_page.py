@@ -1,0 +1,202 @@
+"""The page and the report, in a real browser."""
+
+from datetime import datetime, timedelta, timezone
+from itertools import islice
+
+import numpy as np
+import pytest
+from browser import drawn
+from playwright.sync_api import expect
+from scipy import sparse
+from webbench import (
+    AWKWARD_NODES,
+    AWKWARD_STREAM,
+    TOKEN,
+    awkward_run,
+    edit_status,
+    events_of,
+    matrices,
+    record,
+    run,
+    serving,
+)
+
+from flowshift.streamer.errors import UserError
+from flowshift.streamer.web.links import event_link, stream_link
+from flowshift.streamer.web.report import Report
+
+expect.set_options(timeout=60_000)
+
+
+def first_change(results):
+    return next(event for event in events_of(results) if event.kind == "change")
+
+
+def chart(page, label):
+    return page.locator(f'svg[aria-label="{label}"]')
+
+
+def follow(page, locator):
+    locator.click()
+    drawn(page)
+
+
+def fits_the_screen(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@pytest.fixture(scope="module")
+def report_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    with Report("</title><b>flows.csv") as report:
+        for steps in (awkward_run(), run("burst", matrices(40, 2, 20))):
+            for detector, result in steps:
+                report.add(detector, result)
+            report.finish(detector)
+        report.write(path)
+    return path
+
+
+@pytest.fixture(params=["page", "report"])
+def visit(request, page):
+    """Opens a link's view on the daemon's page, or in a report with the network off."""
+    if request.param == "page":
+        base = request.getfixturevalue("address") + "/"
+    else:
+        base = request.getfixturevalue("report_file").as_uri()
+        page.context.set_offline(True)
+
+    def go(link):
+        page.goto(base + link.removeprefix("/"))
+        drawn(page)
+
+    return go
+
+
+def test_from_an_alerts_link_to_its_heat_map_and_communities(page, visit, recorded):
+    change = first_change(recorded.results[AWKWARD_STREAM])
+    visit(event_link("", AWKWARD_STREAM, change.id))
+    expect(page.locator("h1")).to_contain_text(change.summary)
+    expect(page.locator("#trail")).to_contain_text(AWKWARD_STREAM)
+    for label in ("Expected", "Observed"):
+        expect(chart(page, label).locator("rect[fill]")).to_have_count(400)
+    ratio = chart(page, "Observed against expected")
+    fills = ratio.locator("rect[fill]").evaluate_all(
+        "all => all.map(r => d3.rgb(r.attributes.fill.value))"
+    )
+    assert sum(fill["r"] > fill["b"] + 80 for fill in fills) == 25  # the block, in red
+    assert "福島県" in ratio.locator("text").all_text_contents()
+    assert set(AWKWARD_NODES) <= set(page.locator(".blocks bdi").all_text_contents())
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+
+    follow(page, page.get_by_text("see its communities"))
+    assert chart(page, "Communities").locator("circle").count() >= 20
+    expect(chart(page, "Communities before and after")).to_contain_text("Segment 1")
+    assert set(AWKWARD_NODES) <= set(page.locator(".blocks bdi").all_text_contents())
+    assert page.locator("body img, body b, main script").count() == 0
+    assert fits_the_screen(page)
+
+    page.go_back()
+    expect(page.locator("h1")).to_contain_text(change.summary)
+
+
+def test_from_the_overview_to_a_burst(page, visit):
+    visit("/")
+    page.get_by_label("Find a stream").fill("BUR")
+    expect(page.locator(".streams tbody tr")).to_have_count(1)
+    follow(page, page.get_by_role("link", name="burst"))
+    strip = chart(page, "Segments and events")
+    assert strip.locator("text").all_text_contents() == ["segment 1", "2", "segment 1"]
+
+    box = chart(page, "Score").bounding_box()
+    page.mouse.move(box["x"] + 0.55 * box["width"], box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.8 * box["width"], box["y"] + 100, steps=3)
+    page.mouse.up()
+    expect(strip).to_contain_text("segment 2")  # zoomed in, there is room for the word
+    page.get_by_text("Show all").click()
+    expect(strip).not_to_contain_text("segment 2")
+
+    follow(page, page.locator(".rows li:has(.change) a"))
+    expect(page.locator("header .banner")).to_contain_text("This is over")
+
+
+def test_a_link_to_what_is_no_longer_kept_says_so(page, address):
+    page.goto(event_link(address, "burst", "0123"))
+    expect(page.locator("main")).to_contain_text("older than the history that is kept")
+    assert "404" in page.problems.pop()
+
+
+def test_streams_with_little_or_no_history_are_drawn(page, address):
+    for stream, words in (("broken", "state is damaged"), ("new", "period 9")):
+        page.goto(stream_link(address, stream))
+        drawn(page)
+        expect(page.locator("header")).to_contain_text(words)
+
+
+def test_a_stream_updates_live_and_says_when_it_no_longer_does(page, tmp_path):
+    tokyo = datetime(2024, 1, 1, tzinfo=timezone(timedelta(hours=9)))
+    steps = run("s", matrices(40, 3), periods=[tokyo + timedelta(hours=n) for n in range(43)])
+    record(tmp_path / "store", islice(steps, 40))
+    with serving(tmp_path / "store") as url:
+        page.goto(stream_link(url, "s"))
+        expect(page.locator("header")).to_contain_text("2024-01-02 15:00 +09:00")
+        change = first_change(record(tmp_path / "store", steps))
+        expect(page.locator("h1")).to_contain_text("Changed")
+        expect(page.get_by_role("link", name=change.summary).last).to_be_visible()
+        assert page.problems == []
+    expect(page.locator("#notice")).to_contain_text("does not answer")
+    page.close()
+    page.problems.clear()
+
+
+def test_a_link_leads_through_sign_in_to_the_owner(page, recorded, tmp_path):
+    change = first_change(recorded.results["changed"])
+    edit_status(tmp_path / "store", "local", error="stopped")
+    with serving(recorded.path, {"token": TOKEN}) as owner:
+        backend = {"owner": lambda stream: owner, "peers": lambda: [owner]}
+        with serving(tmp_path / "store", {"token": TOKEN}, **backend) as other:
+            page.goto(event_link(other, "changed", change.id))
+            page.get_by_label("Token").fill(TOKEN)
+            page.keyboard.press("Enter")
+            expect(page.locator("h1")).to_contain_text(change.summary)
+            assert page.url == event_link(owner, "changed", change.id)
+
+            page.goto(other)
+            page.get_by_role("link", name="burst").click()
+            page.wait_for_url(stream_link(owner, "burst"))
+            expect(chart(page, "Score")).to_be_visible()
+            page.close()
+    assert "401" in page.problems.pop()
+
+
+def test_ten_thousand_nodes_get_labels_that_do_not_overlap(page, tmp_path):
+    random, size = np.random.default_rng(0), 10_000
+    rows, columns = np.arange(size).repeat(2), random.integers(size, size=2 * size)
+    rates = [np.where((rows < 300) & (day >= 40), 300, 30) for day in range(42)]
+    tables = [sparse.coo_array((random.poisson(r), (rows, columns)), (size, size)) for r in rates]
+    names = [f"host-{number}.eu-west.example.org" for number in range(size)]
+    change = first_change(record(tmp_path / "store", run("s", tables, names)))
+    page.set_viewport_size({"width": 390, "height": 800})
+    with serving(tmp_path / "store") as url:
+        page.goto(event_link(url, "s", change.id))
+        drawn(page)
+        labels = chart(page, "Observed against expected").locator("text", has_text="+")
+        boxes = labels.evaluate_all("all => all.map(l => l.getBoundingClientRect().toJSON())")
+        assert fits_the_screen(page)
+        page.close()
+    assert len(boxes) > 40
+    slack = 3  # a line's box is taller than its letters
+    for index, one in enumerate(boxes):
+        assert one["left"] >= 0
+        for other in boxes[:index]:
+            across = min(one["right"], other["right"]) - max(one["left"], other["left"])
+            down = min(one["bottom"], other["bottom"]) - max(one["top"], other["top"])
+            assert min(across, down) <= slack
+
+
+def test_a_report_that_cannot_be_written_says_why(tmp_path):
+    with Report("empty") as report, pytest.raises(UserError, match="No such file"):
+        report.write(tmp_path / "missing" / "report.html")

@@ -1,0 +1,88 @@
+"""Stores with known contents, and servers on them."""
+
+from contextlib import closing, contextmanager
+from datetime import date, timedelta
+
+import numpy as np
+from prometheus_client import CollectorRegistry
+
+from flowshift.core.detector import Detector
+from flowshift.streamer.store.recorder import Recorder
+from flowshift.streamer.store.tables import Store
+from flowshift.streamer.web.backend import Backend
+from flowshift.streamer.web.server import WebServer
+from flowshift.streamer.web.settings import WebSettings
+
+TOKEN = "a-token-for-the-tests"
+FIRST_DAY = date(2024, 1, 1)
+
+AWKWARD_STREAM = 'eu/west?a=1&b=2#<b>"it\'s" 100%25 福島</b>'
+AWKWARD_NODES = [
+    "<img src=x onerror=alert(1)>",
+    "</script><!--<script>",
+    '=SUM(1,2) "quoted"',
+    "a/b\\c&amp;",
+    "福島県",
+]
+
+
+def matrices(steady, changed=0, back=0, size=20, seed=0):
+    """Two groups of nodes. While it is changed, the first five send far more to the last five."""
+    random = np.random.default_rng(seed)
+    group = np.arange(size) < size // 2
+    usual = np.where(group[:, None] == group, 40.0, 10.0)
+    unusual = usual.copy()
+    unusual[:5, -5:] *= 30
+    for rates in [usual] * steady + [unusual] * changed + [usual] * back:
+        yield random.poisson(rates)
+
+
+def run(stream, tables, names=None, periods=None):
+    """Yields the detector and its result after each period; by default the periods are days."""
+    detector = Detector(stream=stream)
+    for number, table in enumerate(tables):
+        period = periods[number] if periods else FIRST_DAY + timedelta(number)
+        named = names or [f"n{node:02}" for node in range(table.shape[0])]
+        yield detector, detector.update(period, table, named, named)
+
+
+def awkward_run():
+    names = AWKWARD_NODES + [f"n{node:02}" for node in range(5, 20)]
+    return run(AWKWARD_STREAM, matrices(40, 6), names)
+
+
+def record(path, steps):
+    """Adds a run to the store at `path`, and returns its results."""
+    results = []
+    with closing(Store(path)) as store:
+        recorder = Recorder(store)
+        for detector, result in steps:
+            recorder.record(detector, result)
+            results.append(result)
+        if results:
+            recorder.save(detector)
+        recorder.commit()
+    return results
+
+
+def edit_status(path, stream, **fields):
+    with closing(Store(path)) as store:
+        recorder = Recorder(store)
+        vars(recorder.status(stream)).update(fields)
+        recorder.commit()
+
+
+def events_of(results):
+    return [event for result in results for event in result.events]
+
+
+@contextmanager
+def serving(path, settings=None, **backend):
+    """Yields the address of a server on the store at `path`."""
+    server = WebServer(WebSettings(**{"listen": "127.0.0.1:0", **(settings or {})}))
+    parts = {"registry": CollectorRegistry(), "liveness": lambda: None, "readiness": lambda: None}
+    try:
+        server.start(Backend(path, **{**parts, **backend}))
+        yield server.url
+    finally:
+        server.stop()
