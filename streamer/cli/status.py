@@ -5,7 +5,7 @@ import json
 import sys
 from typing import Any
 
-from flowshift.streamer.terminal import printable
+from flowshift.streamer.text import printable
 from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
 
 _FIRST_STREAMS = 50
