@@ -82,8 +82,8 @@ def build_graph(arcs: "sparse.csr_array[np.float64]") -> tuple[Graph, Flags]:
     links.eliminate_zeros()
     links.sort_indices()
     graph = Graph(
-        links.indptr.astype(np.int64),
-        links.indices.astype(np.int32, copy=False),
+        links.indptr.astype(np.uint32),
+        links.indices.astype(np.uint32),
         links.data,
         shares.sum(axis=1),
         shares.sum(axis=0),

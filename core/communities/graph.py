@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Ints, Longs, kernel
+from flowshift.core.arrays import Floats, Ids, kernel
+
+NONE = 2**32 - 1
 
 
 class Graph(NamedTuple):
@@ -18,8 +20,8 @@ class Graph(NamedTuple):
     community whatever the partition, so only their sum is kept.
     """
 
-    starts: Longs
-    neighbours: Ints
+    starts: Ids
+    neighbours: Ids
     weights: Floats
     sent: Floats
     received: Floats
@@ -29,12 +31,12 @@ class Graph(NamedTuple):
     def size(self) -> int:
         return len(self.sent)
 
-    def singletons(self) -> Ints:
-        return np.arange(self.size, dtype=np.int32)
+    def singletons(self) -> Ids:
+        return np.arange(self.size, dtype=np.uint32)
 
 
 @kernel
-def modularity(graph: Graph, labels: Ints) -> float:
+def modularity(graph: Graph, labels: Ids) -> float:
     """Here and in every other kernel, labels are below the number of nodes."""
     starts, neighbours, weights, sent, received, loops = graph
     all_sent, all_received = np.zeros(len(labels)), np.zeros(len(labels))
@@ -53,7 +55,7 @@ def modularity(graph: Graph, labels: Ints) -> float:
 
 
 @kernel
-def shared_parts(graph: Graph, first: Ints, second: Ints) -> tuple[Ints, int]:
+def shared_parts(graph: Graph, first: Ids, second: Ids) -> tuple[Ids, int]:
     """The connected groups of nodes that both partitions keep together, and how many there are.
 
     Groups are numbered by their first node, so equal partitions get equal labels.
@@ -61,10 +63,10 @@ def shared_parts(graph: Graph, first: Ints, second: Ints) -> tuple[Ints, int]:
     starts, neighbours = graph.starts, graph.neighbours
     parts, stack = np.empty_like(first), np.empty_like(first)
     for node in range(len(parts)):
-        parts[node] = -1
+        parts[node] = NONE
     count = 0
     for root in range(len(parts)):
-        if parts[root] >= 0:
+        if parts[root] != NONE:
             continue
         parts[root], stack[0], depth = count, root, 1
         while depth:
@@ -73,7 +75,7 @@ def shared_parts(graph: Graph, first: Ints, second: Ints) -> tuple[Ints, int]:
             for link in range(starts[node], starts[node + 1]):
                 other = neighbours[link]
                 if (
-                    parts[other] < 0
+                    parts[other] == NONE
                     and first[other] == first[root]
                     and second[other] == second[root]
                 ):
@@ -83,30 +85,30 @@ def shared_parts(graph: Graph, first: Ints, second: Ints) -> tuple[Ints, int]:
     return parts, count
 
 
-def connected(graph: Graph, labels: Ints) -> Ints:
+def connected(graph: Graph, labels: Ids) -> Ids:
     """Split communities that are in pieces, which never lowers modularity."""
     return shared_parts(graph, labels, labels)[0]
 
 
 @kernel
-def contract(graph: Graph, parts: Ints, count: int) -> Graph:
+def contract(graph: Graph, parts: Ids, count: int) -> Graph:
     """Make each part one node. A partition of the parts keeps its modularity."""
     starts, neighbours, weights, sent, received, loops = graph
     # The members of each part, as linked lists.
-    head, following = np.empty(count, np.int32), np.empty_like(parts)
+    head, following = np.empty(count, np.uint32), np.empty_like(parts)
     for part in range(count):
-        head[part] = -1
+        head[part] = NONE
     for node in range(len(parts) - 1, -1, -1):
         following[node], head[parts[node]] = head[parts[node]], node
 
-    new_starts = np.empty(count + 1, np.int64)
-    new_neighbours, new_weights = np.empty(len(weights) + 1, np.int32), np.empty(len(weights))
+    new_starts = np.empty(count + 1, np.uint32)
+    new_neighbours, new_weights = np.empty(len(weights) + 1, np.uint32), np.empty(len(weights))
     new_sent, new_received, pull = np.zeros(count), np.zeros(count), np.zeros(count)
     new_starts[0] = end = 0
     for part in range(count):
         pull[part] = np.inf  # keeps the part out of its own neighbours
         inside, node = 0.0, head[part]
-        while node >= 0:
+        while node != NONE:
             new_sent[part] += sent[node]
             new_received[part] += received[node]
             for link in range(starts[node], starts[node + 1]):
@@ -126,9 +128,9 @@ def contract(graph: Graph, parts: Ints, count: int) -> Graph:
 
 
 @kernel
-def labels_of_parts(labels: Ints, parts: Ints, count: int) -> Ints:
+def labels_of_parts(labels: Ids, parts: Ids, count: int) -> Ids:
     """A partition of the nodes as one of the parts, each of which lies inside one community."""
-    lifted, renamed = np.empty(count, np.int32), np.empty_like(labels)
+    lifted, renamed = np.empty(count, np.uint32), np.empty_like(labels)
     for node in range(len(labels)):
         renamed[labels[node]] = parts[node]
     for node in range(len(labels)):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Ints, kernel
+from flowshift.core.arrays import Floats, Ids, kernel
 from flowshift.core.communities.graph import Graph
 
 # A gain below this share of a node's weight is rounding error, and chasing it might never end.
 ROUNDING = 1e-11
+SHUFFLED_RUNS = 4096
 
 
 @kernel
@@ -17,23 +18,30 @@ def _draw(state: int) -> tuple[int, float]:
 
 
 @kernel
-def _shuffled(count: int, state: int) -> Ints:
-    order = np.empty(count, np.int32)
-    for node in range(count):
+def _shuffled(count: int, state: int) -> Ids:
+    """Nodes in random order. A large graph's come in short runs, which are far faster to read."""
+    run = 1 + count // SHUFFLED_RUNS
+    firsts, order = np.empty((count + run - 1) // run, np.uint32), np.empty(count, np.uint32)
+    for index in range(len(firsts)):
         state, chance = _draw(state)
-        place = int(chance * (node + 1))
-        order[node] = order[place]
-        order[place] = node
+        place = int(chance * (index + 1))
+        firsts[index] = firsts[place]
+        firsts[place] = index * run
+    filled = 0
+    for first in firsts:
+        for node in range(first, min(first + run, count)):
+            order[filled] = node
+            filled += 1
     return order
 
 
 @kernel
-def move_nodes(graph: Graph, labels: Ints, seed: int) -> int:
+def move_nodes(graph: Graph, labels: Ids, seed: int) -> int:
     starts, neighbours, weights, sent, received, _ = graph
     count = len(labels)
     all_sent, all_received, pull = np.zeros(count), np.zeros(count), np.zeros(count)
-    sizes, waiting = np.zeros(count, np.int32), np.zeros(count, np.int32)
-    near, unused = np.empty(count + 1, np.int32), np.empty(count, np.int32)
+    sizes, waiting = np.zeros(count, np.uint32), np.zeros(count, np.uint32)
+    near, unused = np.empty(count + 1, np.uint32), np.empty(count, np.uint32)
     for node in range(count):
         all_sent[labels[node]] += sent[node]
         all_received[labels[node]] += received[node]
@@ -93,12 +101,12 @@ def move_nodes(graph: Graph, labels: Ints, seed: int) -> int:
 
 
 @kernel
-def gather(graph: Graph, labels: Ints, seed: int) -> tuple[Ints, int]:
+def gather(graph: Graph, labels: Ids, seed: int) -> tuple[Ids, int]:
     starts, neighbours, weights, sent, received, _ = graph
     count = len(labels)
     all_sent, all_received, pull = np.zeros(count), np.zeros(count), np.zeros(count)
-    parts, joined = np.empty(count, np.int32), np.zeros(count, np.int32)
-    near = np.empty(count + 1, np.int32)
+    parts, joined = np.empty(count, np.uint32), np.zeros(count, np.uint32)
+    near = np.empty(count + 1, np.uint32)
     for node in range(count):
         parts[node], all_sent[node], all_received[node] = node, sent[node], received[node]
     for node in _shuffled(count, seed):
@@ -133,12 +141,12 @@ def gather(graph: Graph, labels: Ints, seed: int) -> tuple[Ints, int]:
 
 
 @kernel
-def anneal(graph: Graph, labels: Ints, heat: float, sweeps: int, seed: int) -> None:
+def anneal(graph: Graph, labels: Ids, heat: float, sweeps: int, seed: int) -> None:
     starts, neighbours, weights, sent, received, _ = graph
     count = len(labels)
     all_sent, all_received, pull = np.zeros(count), np.zeros(count), np.zeros(count)
-    near = np.empty(count + 1, np.int32)
-    wake = np.zeros(count, np.int32)
+    near = np.empty(count + 1, np.uint32)
+    wake = np.zeros(count, np.uint32)
     for node in range(count):
         all_sent[labels[node]] += sent[node]
         all_received[labels[node]] += received[node]

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Ints
-from flowshift.core.communities.budget import Budget
+from flowshift.core.arrays import Floats, Ids
+from flowshift.core.communities.stopping import Deadline
 from flowshift.core.communities.graph import Graph
 from flowshift.core.communities.pod import Whale, clone_counts, cross, draw_move, ranked
 from flowshift.core.communities.propagation import importance_order, propagate
@@ -21,13 +21,15 @@ ORDERED_SHARE = 0.05
 FIRST_INERTIA, LAST_INERTIA = 0.08, 0.01
 
 
-def dwoa(graph: Graph, random: np.random.Generator, budget: Budget) -> Ints:
+def dwoa(graph: Graph, random: np.random.Generator, deadline: Deadline) -> Ids:
     """Random labels, moved by the whale algorithm's three formulas."""
-    pod = _start(graph, budget, lambda _: random.integers(graph.size, size=graph.size, dtype="i4"))
+    pod = _start(
+        graph, deadline, lambda _: random.integers(graph.size, size=graph.size, dtype="u4")
+    )
     leader = ranked(pod)[0]
     for generation in range(GENERATIONS):
         for index, whale in enumerate(pod):
-            if budget.spent():
+            if deadline.near():
                 return leader.labels
             move, stride = draw_move(random, generation / GENERATIONS)
             if move == "spiral":
@@ -40,22 +42,22 @@ def dwoa(graph: Graph, random: np.random.Generator, budget: Budget) -> Ints:
     return leader.labels
 
 
-def idwoa(graph: Graph, bipartite: bool, random: np.random.Generator, budget: Budget) -> Ints:
+def idwoa(graph: Graph, bipartite: bool, random: np.random.Generator, deadline: Deadline) -> Ids:
     """Adds a label-propagation start, an inertia weight, crossover and clonal selection."""
     by_importance = importance_order(graph, bipartite, random)
 
-    def propagated(index: int) -> Ints:
+    def propagated(index: int) -> Ids:
         ordered = index < ORDERED_SHARE * POPULATION
         order = by_importance if ordered else random.permutation(graph.singletons())
         return propagate(graph, order, random)
 
-    pod = _start(graph, budget, propagated)
+    pod = _start(graph, deadline, propagated)
     for generation in range(GENERATIONS):
         progress = generation / GENERATIONS
         inertia = FIRST_INERTIA + (LAST_INERTIA - FIRST_INERTIA) * progress
         leader = ranked(pod)[0]
         for index, whale in enumerate(pod):
-            if budget.spent():
+            if deadline.near():
                 return ranked(pod)[0].labels
             move, stride = draw_move(random, progress)
             if move == "crossover":
@@ -71,23 +73,23 @@ def idwoa(graph: Graph, bipartite: bool, random: np.random.Generator, budget: Bu
         for index, clones in enumerate(clone_counts(len(pod))):
             parent = pod[index].labels
             for _ in range(clones):
-                if not budget.spent():
+                if not deadline.near():
                     pod[index] = pod[index].or_fitter(Whale.at(graph, mutate(parent, random)))
     return ranked(pod)[0].labels
 
 
-def encircle(whale: Ints, prey: Ints | Floats, stride: float, sway: float) -> Floats:
+def encircle(whale: Ids, prey: Ids | Floats, stride: float, sway: float) -> Floats:
     """X* - A |C X* - X|"""
     return np.asarray(prey - stride * np.abs(sway * prey - whale), np.float64)
 
 
-def spiral(whale: Ints, prey: Ints, turn: float) -> Floats:
+def spiral(whale: Ids, prey: Ids, turn: float) -> Floats:
     """|X* - X| e^l cos(2 pi l) + X*"""
     radius = math.exp(turn) * math.cos(2 * math.pi * turn)
     return np.asarray(np.abs(prey - whale) * radius + prey, np.float64)
 
 
-def mutate(labels: Ints, random: np.random.Generator) -> Ints:
+def mutate(labels: Ids, random: np.random.Generator) -> Ids:
     """Give one label to between 2 and half of the nodes."""
     count = random.integers(2, max(2, len(labels) // 2), endpoint=True)
     clone = labels.copy()
@@ -95,17 +97,12 @@ def mutate(labels: Ints, random: np.random.Generator) -> Ints:
     return clone
 
 
-def compile_kernels(graph: Graph) -> None:
-    random = np.random.default_rng(0)
-    propagate(graph, importance_order(graph, False, random), random)
+def _rounded(position: Floats) -> Ids:
+    return (np.rint(position).astype(np.int64) % len(position)).astype(np.uint32)
 
 
-def _rounded(position: Floats) -> Ints:
-    return (np.rint(position).astype(np.int64) % len(position)).astype(np.int32)
-
-
-def _start(graph: Graph, budget: Budget, labels: Callable[[int], Ints]) -> list[Whale]:
+def _start(graph: Graph, deadline: Deadline, labels: Callable[[int], Ids]) -> list[Whale]:
     pod = [Whale.at(graph, labels(0))]
-    while len(pod) < POPULATION and not budget.spent():
+    while len(pod) < POPULATION and not deadline.near():
         pod.append(Whale.at(graph, labels(len(pod))))
     return pod

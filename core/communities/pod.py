@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Ints
+from flowshift.core.arrays import Ids
 from flowshift.core.communities.graph import Graph, modularity
 
 Move = Literal["encircle", "crossover", "spiral"]
@@ -16,11 +16,11 @@ CLONED_SHARE = 0.2
 
 
 class Whale(NamedTuple):
-    labels: Ints
+    labels: Ids
     fitness: float
 
     @classmethod
-    def at(cls, graph: Graph, labels: Ints) -> "Whale":
+    def at(cls, graph: Graph, labels: Ids) -> "Whale":
         return cls(labels, modularity(graph, labels))
 
     def or_fitter(self, other: "Whale") -> "Whale":
@@ -39,11 +39,11 @@ def draw_move(random: np.random.Generator, progress: float) -> tuple[Move, float
     return "encircle" if abs(stride) < 1 else "crossover", stride
 
 
-def cross(labels: Ints, donor: Ints, random: np.random.Generator) -> Ints:
+def cross(labels: Ids, donor: Ids, random: np.random.Generator) -> Ids:
     """One-way crossover: a copy of `labels` in which one of the donor's communities is whole."""
     copied = donor == donor[random.integers(len(donor))]
     unused = np.bincount(labels[~copied], minlength=len(labels)).argmin()
-    return np.where(copied, np.int32(unused), labels)
+    return np.where(copied, np.uint32(unused), labels)
 
 
 def clone_counts(population: int) -> list[int]:

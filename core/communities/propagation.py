@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Ints, kernel
+from flowshift.core.arrays import Floats, Ids, kernel
 from flowshift.core.communities.graph import Graph
 
 MOST_SWEEPS = 5
@@ -10,7 +10,7 @@ MOST_SWEEPS = 5
 SAMPLED_PAIRS = 16
 
 
-def propagate(graph: Graph, order: Ints, random: np.random.Generator) -> Ints:
+def propagate(graph: Graph, order: Ids, random: np.random.Generator) -> Ids:
     """Each node in turn takes the label with most weight among its neighbours."""
     labels = graph.singletons()
     for _ in range(MOST_SWEEPS):
@@ -19,18 +19,18 @@ def propagate(graph: Graph, order: Ints, random: np.random.Generator) -> Ints:
     return labels
 
 
-def importance_order(graph: Graph, bipartite: bool, random: np.random.Generator) -> Ints:
+def importance_order(graph: Graph, bipartite: bool, random: np.random.Generator) -> Ids:
     """Nodes by degree plus clustering, each scaled to at most 1, the highest first."""
     degrees = np.diff(graph.starts)
     closed = np.zeros(graph.size)
     for _ in range(SAMPLED_PAIRS):
         _close_pairs(graph, bipartite, random.random((graph.size, 2)), closed)
     importance = degrees / degrees.max() + closed / SAMPLED_PAIRS
-    return np.argsort(-importance, kind="stable").astype(np.int32)
+    return np.argsort(-importance, kind="stable").astype(np.uint32)
 
 
 @kernel
-def _sweep(graph: Graph, labels: Ints, order: Ints, chances: Floats) -> int:
+def _sweep(graph: Graph, labels: Ids, order: Ids, chances: Floats) -> int:
     starts, neighbours, weights = graph.starts, graph.neighbours, graph.weights
     pull, tied = np.zeros(len(labels)), np.empty_like(labels)
     changes = 0

@@ -7,10 +7,12 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from flowshift.core.arrays import Ints, Longs
+from flowshift.core.arrays import Ids, Longs
 from flowshift.core.communities import paper, whales
 from flowshift.core.communities.arcs import Kind, build_graph, read_arcs
-from flowshift.core.communities.budget import Budget
+from flowshift.core.communities.stopping import Deadline
+from flowshift.core.communities.descent import descend
+from flowshift.core.communities.propagation import importance_order, propagate
 from flowshift.core.communities.graph import Graph, connected, modularity
 
 Method = Literal["default", "idwoa", "dwoa"]
@@ -51,7 +53,7 @@ def find_communities(
     if seconds is not None and not 0 < seconds < math.inf:
         raise ValueError(f"seconds must be a number above 0, not {seconds!r}")
     compile_kernels(method)
-    random, budget = np.random.default_rng(seed), Budget(seconds)
+    random, deadline = np.random.default_rng(seed), Deadline(seconds)
     arcs, kind = read_arcs(matrix, kind)
     graph, active = build_graph(arcs)
     del arcs
@@ -60,7 +62,7 @@ def find_communities(
     if not graph.size:
         return Partition(labels, 0.0, kind)
 
-    found = connected(graph, _search(graph, kind, method, random, budget))
+    found = connected(graph, _search(graph, kind, method, random, deadline))
     heaviest_first = np.argsort(-np.bincount(found, graph.sent + graph.received), kind="stable")
     labels[active] = np.argsort(heaviest_first)[found]
     labels[~active] -= graph.size - len(heaviest_first)
@@ -68,23 +70,25 @@ def find_communities(
 
 
 def _search(
-    graph: Graph, kind: Kind, method: Method, random: np.random.Generator, budget: Budget
-) -> Ints:
+    graph: Graph, kind: Kind, method: Method, random: np.random.Generator, deadline: Deadline
+) -> Ids:
     if not len(graph.weights):
         return graph.singletons()
     if method == "idwoa":
-        return paper.idwoa(graph, kind == "bipartite", random, budget)
+        return paper.idwoa(graph, kind == "bipartite", random, deadline)
     if method == "dwoa":
-        return paper.dwoa(graph, random, budget)
-    return whales.Search(graph, random, budget).run()
+        return paper.dwoa(graph, random, deadline)
+    return whales.Search(graph, random, deadline).run()
 
 
 @cache
 def compile_kernels(method: Method = "default") -> None:
     """Compile or load all that a method can call, so that no search pays for it halfway."""
-    graph, _ = build_graph(read_arcs(np.ones((3, 3)), "directed")[0])
+    two_triangles = np.kron(np.eye(2), np.ones((3, 3)))
+    graph, _ = build_graph(read_arcs(two_triangles, "undirected")[0])
+    random = np.random.default_rng(0)
     modularity(graph, connected(graph, graph.singletons()))
     if method == "default":
-        whales.compile_kernels(graph)
+        descend(graph, graph.singletons(), random, heat=0.1)
     elif method == "idwoa":
-        paper.compile_kernels(graph)
+        propagate(graph, importance_order(graph, False, random), random)

@@ -1,23 +1,161 @@
-"""The default search."""
+"""The default search: IDWOA's pod of whales, with moves that follow the graph.
+
+Each round, a fresh pod hunts until its whales agree. Its best whale joins an archive of earlier
+winners, which hunts in the same way, and the leader of all is cloned and mutated.
+"""
+
+import math
+from itertools import pairwise
 
 import numpy as np
 
-from flowshift.core.arrays import Ints
-from flowshift.core.communities.budget import Budget
+from flowshift.core.arrays import Ids
 from flowshift.core.communities.descent import descend
-from flowshift.core.communities.graph import Graph
-from flowshift.core.communities.pod import Whale, ranked
+from flowshift.core.communities.graph import (
+    Graph,
+    contract,
+    labels_of_parts,
+    shared_parts,
+)
+from flowshift.core.communities.moves import gather
+from flowshift.core.communities.pod import TIE, Whale, cross, draw_move, ranked
+from flowshift.core.communities.stopping import Deadline, Patience
 
-
-def compile_kernels(graph: Graph) -> None:
-    descend(graph, graph.singletons(), np.random.default_rng(0), 0.1)
+POD = 8
+GENERATIONS = 8
+# A hunt drops its weakest whale after each generation from this one on.
+CULL_FROM = 4
+# Heats are in units of the mean link's weight.
+FIRST_HEATS = 1.0, 0.5
+SPIRAL_HEAT = 0.55
+# Cloning goes on until this many clones have failed to gain CLONE_GAIN.
+CLONE_FAILURES = 5
+CLONE_GAIN = 1e-5
+# With more links than this, every other pod hunts on a graph with a sixteenth of the nodes.
+LARGE = 100_000
+COARSENING = 16
 
 
 class Search:
-    def __init__(self, graph: Graph, random: np.random.Generator, budget: Budget) -> None:
-        self.graph, self.random, self.budget = graph, random, budget
+    def __init__(self, graph: Graph, random: np.random.Generator, deadline: Deadline) -> None:
+        self._graph, self._random, self._deadline = graph, random, deadline
+        self._patience = Patience(graph, thorough=deadline.is_set)
+        self._mean_weight = float(graph.weights.mean())
 
-    def run(self) -> Ints:
-        graph = self.graph
-        pod = [Whale.at(graph, descend(graph, graph.singletons(), self.random)) for _ in range(8)]
-        return ranked(pod)[0].labels
+    def run(self) -> Ids:
+        graph = self._graph
+        leader = self._settle(graph, graph.singletons())
+        for heat in FIRST_HEATS:
+            leader = self._improve(leader, heat)
+        archive, coarse = [leader], False
+        while not self._done():
+            coarse = not coarse and len(graph.weights) > LARGE
+            ground, parts = self._coarsened(archive[0]) if coarse else (graph, graph.singletons())
+            pod = [
+                self._settle(ground, ground.singletons()) for _ in range(POD) if not self._done()
+            ]
+            if not pod:
+                break
+            winner = self._improve(_expanded(self._hunt(ground, pod), parts))
+            archive = ranked([*archive, winner])[:POD]
+            archive[0] = self._clone(self._improve(self._hunt(graph, archive)))
+        return archive[0].labels
+
+    def _hunt(self, graph: Graph, pod: list[Whale]) -> Whale:
+        """Move the whales until one is left. What they all agree on is contracted as they go."""
+        nodes, generation = graph.singletons(), 0
+        while len(pod := _distinct(pod)) > 1 and not self._done():
+            graph, parts, pod = self._contracted(graph, pod)
+            nodes = parts[nodes]
+            progress = min(generation / GENERATIONS, 1)
+            moved = [self._move(graph, pod, index, progress) for index in range(len(pod))]
+            stuck = all(new is old for new, old in zip(moved, pod, strict=True))
+            pod = ranked(moved)[: -1 if stuck or generation >= CULL_FROM else None]
+            generation += 1
+        return _expanded(pod[0], nodes)
+
+    def _move(self, graph: Graph, pod: list[Whale], index: int, progress: float) -> Whale:
+        whale = pod[index]
+        if self._done():
+            return whale
+        other = pod[(index + self._random.integers(1, len(pod))) % len(pod)]
+        move, _ = draw_move(self._random, progress)
+        if move == "encircle":
+            return whale.or_fitter(self._encircle(graph, whale, pod[0] if index else other))
+        if move == "crossover":
+            return whale.or_fitter(self._cross(graph, whale, other))
+        return whale.or_fitter(self._spiral(graph, whale))
+
+    def _encircle(self, graph: Graph, whale: Whale, leader: Whale) -> Whale:
+        """Contract what the two agree on, and search the rest afresh."""
+        parts, count = shared_parts(graph, whale.labels, leader.labels)
+        agreed = contract(graph, parts, count)
+        return self._settle(graph, self._settle(agreed, agreed.singletons()).labels[parts])
+
+    def _cross(self, graph: Graph, whale: Whale, donor: Whale) -> Whale:
+        return self._settle(graph, cross(whale.labels, donor.labels, self._random))
+
+    def _spiral(self, graph: Graph, whale: Whale) -> Whale:
+        """Wander and cool. The spiral's radius, e^l, is the heat."""
+        return self._settle(
+            graph, whale.labels, SPIRAL_HEAT * math.exp(self._random.uniform(-1, 1))
+        )
+
+    def _clone(self, leader: Whale) -> Whale:
+        """Each clone is heated, or has one community broken up. A fitter one takes the lead."""
+        graph, nodes, failures = self._graph, self._graph.singletons(), 0
+        while failures < CLONE_FAILURES and not self._done():
+            if self._random.random() < 0.5:
+                clone = self._spiral(graph, leader)
+            else:
+                # Each community takes a member's number, which frees those of the other nodes.
+                labels = labels_of_parts(leader.labels, nodes, graph.size)
+                broken = labels == labels[self._random.integers(graph.size)]
+                clone = self._settle(graph, np.where(broken, nodes, labels))
+            failures += clone.fitness < leader.fitness + CLONE_GAIN
+            leader = leader.or_fitter(clone)
+        return leader
+
+    def _contracted(self, graph: Graph, pod: list[Whale]) -> tuple[Graph, Ids, list[Whale]]:
+        """The graph of the parts that every whale keeps together, and the pod on that graph."""
+        parts, count = pod[0].labels, graph.size
+        for whale in pod[1:]:
+            parts, count = shared_parts(graph, parts, whale.labels)
+        pod = [Whale(labels_of_parts(whale.labels, parts, count), whale.fitness) for whale in pod]
+        return contract(graph, parts, count), parts, pod
+
+    def _coarsened(self, leader: Whale) -> tuple[Graph, Ids]:
+        """A graph of small groups, none of which crosses the leader's borders."""
+        graph, nodes, labels = self._graph, self._graph.singletons(), leader.labels
+        while graph.size * COARSENING > self._graph.size:
+            parts, count = gather(graph, labels, int(self._random.integers(2**47)))
+            if count == graph.size:
+                break
+            graph, labels = contract(graph, parts, count), labels_of_parts(labels, parts, count)
+            nodes = parts[nodes]
+        return graph, nodes
+
+    def _improve(self, whale: Whale, heat: float = 0.0) -> Whale:
+        if self._deadline.near():
+            return whale
+        return whale.or_fitter(self._settle(self._graph, whale.labels, heat))
+
+    def _settle(self, graph: Graph, labels: Ids, heat: float = 0.0) -> Whale:
+        whale = Whale.at(graph, descend(graph, labels, self._random, heat * self._mean_weight))
+        self._patience.note(graph, whale.fitness)
+        return whale
+
+    def _done(self) -> bool:
+        return self._deadline.near() or self._patience.exhausted()
+
+
+def _distinct(pod: list[Whale]) -> list[Whale]:
+    """Ranked, without twins: they would crowd out the variety that the moves feed on."""
+    pod = ranked(pod)
+    return pod[:1] + [
+        whale for ahead, whale in pairwise(pod) if ahead.fitness > whale.fitness + TIE
+    ]
+
+
+def _expanded(whale: Whale, parts: Ids) -> Whale:
+    return Whale(whale.labels[parts], whale.fitness)
