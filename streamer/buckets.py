@@ -53,7 +53,13 @@ class Buckets:
 
     def start(self, moment: int) -> int:
         """When the period that holds this instant begins."""
-        local = clock_time(moment, self.zone)
+        local = (_EPOCH + timedelta(microseconds=moment)).astimezone(self.zone)
+        if self.seconds <= _HOUR:  # these run evenly through a change of the clocks
+            standard = (local.utcoffset() or timedelta()) - (local.dst() or timedelta())
+            return moment - (moment + int(standard.total_seconds()) * SECOND) % (
+                self.seconds * SECOND
+            )
+        local = local.replace(tzinfo=None, fold=0)
         midnight = local.replace(hour=0, minute=0, second=0, microsecond=0)
         if self._monthly:
             begin = midnight.replace(day=1)
@@ -61,9 +67,7 @@ class Buckets:
             begin = midnight - timedelta(days=local.weekday())
         else:
             begin = local - (local - midnight) % timedelta(seconds=self.seconds)
-        if self.seconds <= _HOUR:  # keeping the offset tells the repeated hour from the first
-            return instant(begin)
-        return localize(begin.replace(tzinfo=None), self.zone)
+        return localize(begin, self.zone)
 
     def starts(self, moments: "Longs") -> "Longs":
         """`start` for many instants."""

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from flowshift.core.arrays import Floats, Ints, Longs
 from flowshift.core.flows import MAX_COUNT
 from flowshift.streamer.buckets import EARLIEST, LATEST
-from flowshift.streamer.files.dates import epoch_unit
+from flowshift.streamer.files.dates import epoch_unit, is_unix_time
 from flowshift.streamer.files.table import Column, Constant, cell_text, tidy
 from flowshift.streamer.records.names import number_names
 
@@ -81,7 +81,7 @@ def _instants(column: pa.Array) -> tuple[Longs, str] | None:
             column[:1].cast(kind)
             numbers = _numpy(column.cast(kind))
             low, high = numbers.min(), numbers.max()
-            if 1e8 <= low <= high < 2**62 and (unit := epoch_unit(low)) == epoch_unit(high):
+            if is_unix_time(low) and high < 2**62 and (unit := epoch_unit(low)) == epoch_unit(high):
                 moments = numbers // 1000 if unit == 1 else numbers * (unit // 1000)
                 return moments.astype(np.int64), "Z"
     return None

@@ -16,7 +16,7 @@ from flowshift.streamer.files.dates import AmbiguousDateError
 from flowshift.streamer.files.history import Chunk
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.period_cells import PeriodReader
-from flowshift.streamer.files.table import AmbiguousError, Batch, Constant, Remarks
+from flowshift.streamer.files.table import COMMENT_MARKS, AmbiguousError, Batch, Constant, Remarks
 from flowshift.streamer.files.totals import TOTAL_WORDS
 from flowshift.streamer.records.limits import MAX_NAME_LENGTH
 from flowshift.streamer.records.names import DEFAULT_STREAM, clean_names, take_pairs, used_names
@@ -117,6 +117,8 @@ class Cleaner:
             return np.ones(batch.size), []
         column = batch.columns["count"]
         if (counts := plain_counts(column, counter.reads_plainly)) is not None:
+            if not counter.style and (counts != counts.round()).any():
+                counter.style = "point"  # so that later batches are held to it
             return counts, []
         cells = _Cells("count", *distinct_texts(column, batch.size))
         counter.learn(cells.texts)
@@ -202,7 +204,9 @@ def _is_filler(
     if not isinstance(batch.columns.get("period"), Constant):
         columns.append(periods)
     filled = sum(cells.where(bool).astype(np.int8) for cells in columns)
-    marked = np.logical_or.reduce([c.where(lambda text: text[:1] == "#") for c in columns])
+    marked = np.logical_or.reduce(
+        [c.where(lambda text: text.startswith(COMMENT_MARKS)) for c in columns]
+    )
     is_filler: Flags = (filled == 0) | ((filled == 1) & marked)
     if "count" in batch.columns and not counts:  # every row has a count, so none is blank
         is_filler[:] = False

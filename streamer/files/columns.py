@@ -19,6 +19,9 @@ _OTHER_NAMES = {
     "stream": "",
 }
 
+# The key of a folder such as year=2024, and the random part of the names that Spark gives.
+_NOISE = re.compile(r"^\w+=|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
 Positions = tuple[int, ...]  # one column, or several whose cells are joined
 
 
@@ -66,12 +69,18 @@ def value_in_path(role: str, table: Table, options: FileOptions) -> str | None:
 
 def period_in_name(table: Table) -> str | None:
     """The period that a table's sheet, file or folders are named after."""
-    path = Path(table.source.name)
+    parts = [_NOISE.sub("", part) for part in Path(table.source.name).parts]
     # Short tails first, so that a date high up in the path does not hide the file's own.
-    tails = ["/".join(path.parts[-depth:]) for depth in range(1, 5)]
-    names = [table.sheet or "", *(re.sub(r"[^/=]+=", "", tail) for tail in tails)]
-    best = None
-    for found in filter(None, map(find_period, names)):
-        if best is None or (found != best and found.endswith(best)):
-            best = found
-    return best
+    names = [table.sheet or "", *("/".join(parts[-depth:]) for depth in range(1, 6))]
+    dates = filter(None, map(find_period, names))
+    # A year alone counts only in the table's own name: a folder's would be shared by its files.
+    return next((date for date in dates if not date.isdecimal()), None) or next(
+        filter(None, map(find_period, names[:2])), None
+    )
+
+
+def note_named_period(table: Table, period: str) -> None:
+    """Show one example, so that a wrong reading of the names is seen."""
+    start = "the periods come from names or titles"
+    if not any(note.startswith(start) for note in table.remarks.notes):
+        table.remarks.notes[f"{start}, such as {period} for {table.name}"] += 1

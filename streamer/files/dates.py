@@ -28,7 +28,7 @@ _MONTH_WORD = "|".join(sorted(_MONTHS, key=len, reverse=True))
 _EMBEDDED = [
     re.compile(rf"(?<!\d)(?:{pattern})(?!\d)", re.IGNORECASE)
     for pattern in (
-        rf"({_YEAR})[-_/.]?(\d\d)[-_/.]?(\d\d)[T_ /-]?(\d\d)[-_:h]?(\d\d)(?:[-_:]?\d\d)?",
+        rf"({_YEAR})[-_/.]?(\d\d)[-_/.]?(\d\d)[T_ /-]?(\d\d)[-_:h]?(\d\d)(?:[-_:]?(\d\d))?",
         rf"({_YEAR})[-_/.](\d\d)[-_/.](\d\d)[T_ /-](\d\d)",
         rf"({_YEAR})(\d\d)(\d\d)[T_-]?(\d\d)",
         rf"\d\d?[-_/.]\d\d?[-_/.]{_YEAR}",
@@ -41,6 +41,7 @@ _EMBEDDED = [
         _YEAR,
     )
 ]
+_COMPACT_TIME = re.compile(r"20[0-3]\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d){0,2}")
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -102,6 +103,8 @@ class DateReader:
             raise AmbiguousError("could be several dates; give --date-order dmy, mdy or ymd")
         if len(readings) == 1:
             [self.order] = readings
+        elif text.count(".") >= 2:  # with dots, the day comes first
+            self.order = "dmy"
         elif len(set(readings.values())) > 1:
             raise AmbiguousDateError(
                 "could have the day or the month first; give --date-order dmy or --date-order mdy"
@@ -120,8 +123,6 @@ def _readings(text: str) -> dict[str | None, date]:
     shape = "".join(_kind(part) for part in parts)
     certain = {"YN": "ym", "NY": "my", "YNN": "ymd", "YW": "ym", "WY": "my", "YWN": "ymd"}
     certain |= {"NWY": "dmy", "WNY": "mdy"}
-    if shape == "NNY" and text.count(".") >= 2:  # nobody writes the month first with dots
-        certain[shape] = "dmy"
     if shape in certain:
         return {None: _date(parts, certain[shape])}
     either = {"NNY": ["dmy", "mdy"], "NNN": ["dmy", "mdy", "ymd"], "NWN": ["dmy", "ymd"]}
@@ -151,6 +152,11 @@ def _date(parts: list[str], order: str) -> date:
     return date(year, _MONTHS.get(named["m"]) or int(named["m"]), int(named.get("d", 1)))
 
 
+def is_unix_time(number: float) -> bool:
+    """Small numbers could be anything, and 202401311200 is rather a date without its dashes."""
+    return number >= 10**8 and not _COMPACT_TIME.fullmatch(f"{number:.0f}")
+
+
 def epoch_unit(number: float) -> int:
     """Nanoseconds in a unit of this Unix time. Since 1973, the size tells the unit."""
     limits = (1e11, 10**9), (1e14, 10**6), (1e17, 10**3)
@@ -169,7 +175,7 @@ def find_period(text: str) -> str | None:
     """
     for pattern in _EMBEDDED:
         for match in pattern.finditer(text):
-            parts = match.groups()
+            parts = [part for part in match.groups() if part]
             found = "T".join(filter(None, ["-".join(parts[:3]), ":".join(parts[3:])])) or match[0]
             if looks_like_period(found):
                 return found

@@ -7,7 +7,7 @@ a temporary SQLite file, so memory follows the largest period and not the input.
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, time
+from datetime import date, datetime, time
 from itertools import chain, groupby
 from typing import Any, Self
 
@@ -22,7 +22,7 @@ from flowshift.streamer.errors import UserError
 from flowshift.streamer.records.limits import MAX_STREAMS
 from flowshift.streamer.records.names import check_size, join_flows, join_numbered, take_pairs
 
-HELD_ROWS = 2_000_000  # a name weighs as much as a row
+HELD_ROWS = 2_000_000  # a name weighs as much as a row, and a period as several
 
 StreamPeriod = tuple[str, Period, Flows]
 
@@ -63,6 +63,7 @@ class History:
         self.rows += len(flows.counts)
         self._chunks.append(chunk)
         self._weight += len(flows.counts) + len(flows.sources) + len(flows.targets)
+        self._weight += 8 * len(chunk.periods)
         if self._weight > HELD_ROWS:
             self._spill()
 
@@ -121,6 +122,8 @@ class History:
         for stream, period, pieces in self._pieces(by_time):
             if isinstance(period, datetime) and stream not in self._timed:
                 period = period.date()
+            elif type(period) is date and stream in self._timed:  # Excel leaves midnight unsaid
+                period = datetime.combine(period, time())
             try:
                 yield stream, period, self._sum(pieces)
             except FlowError as error:

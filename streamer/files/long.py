@@ -10,6 +10,7 @@ from flowshift.streamer.files.columns import (
     find_column,
     fold,
     is_asked_for,
+    note_named_period,
     period_in_name,
     value_in_path,
 )
@@ -140,6 +141,7 @@ class LongReader:
         if dates:
             raise self._ask("period", f"no column is called period, though {dates[0]} has dates")
         if name := period_in_name(self._table):
+            note_named_period(self._table, name)
             return name
         problem = self._not_among("period", self._layout.header)
         raise self._ask("period", f"{problem}, and the file's name has no date")

@@ -8,11 +8,9 @@ from flowshift.core.periods import Period, instant
 from flowshift.streamer.buckets import EARLIEST, LATEST, SECOND, Buckets, localize
 from flowshift.streamer.errors import UserError
 from flowshift.streamer.files.cells import coarse_times, distinct_texts
-from flowshift.streamer.files.dates import DateReader, epoch_time
+from flowshift.streamer.files.dates import DateReader, epoch_time, is_unix_time
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.table import AmbiguousError, Column
-
-_FIRST_UNIX_TIME = 10**8  # in 1973; 20240131 is below it
 
 
 class PeriodReader:
@@ -46,8 +44,10 @@ class PeriodReader:
 
 
 def _unix_time(number: float) -> Period:
-    if number < _FIRST_UNIX_TIME:
+    if number >= 2**63:
+        raise ValueError("is too large for a time")
+    if not is_unix_time(number):
         raise AmbiguousError(
             "is not plainly a time; give --date-format epoch, excel, or a format such as %Y%m%d"
         )
-    return epoch_time(number) if number < 2**63 else int(number)
+    return epoch_time(number)

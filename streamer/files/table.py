@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from flowshift.streamer.errors import UserError
 
 BATCH_ROWS = 100_000
+COMMENT_MARKS = ("#", "%")
 HEAD_ROWS = 100  # the header must be among these
 
 Row = tuple[int, list[str]]  # its line, and its cells

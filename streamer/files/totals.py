@@ -37,7 +37,8 @@ class Totals:
             self._by_sum("column", columns, column_flags, rows, lambda: counts().T, place)
         for names, flags in ((rows, row_flags), (columns, column_flags)):
             for at in flags.nonzero()[0]:
-                self._remarks.notes[f"left out {names[at]!r:.60} as a total"] += 1
+                name = f"{names[at]!r:.60}" if names[at] else "the unnamed sums"
+                self._remarks.notes[f"left out {name} as a total"] += 1
         return row_flags, column_flags
 
     def _by_name(self, names: list[str]) -> Flags:

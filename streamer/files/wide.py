@@ -4,16 +4,18 @@ A table may hold one matrix, several below one header with the period in a colum
 each have their own title and header.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, groupby
+from pathlib import Path
 
 import numpy as np
 
 from flowshift.core.arrays import Floats
 from flowshift.streamer.errors import UserError
-from flowshift.streamer.files.columns import period_in_name, value_in_path
+from flowshift.streamer.files.columns import note_named_period, period_in_name, value_in_path
 from flowshift.streamer.files.counts import CountReader, looks_like_count
 from flowshift.streamer.files.dates import find_period, looks_like_date
 from flowshift.streamer.files.headers import Header, find_header
@@ -107,27 +109,21 @@ class WideReader:
         total_rows, total_columns = self._totals.find(
             labels, names, counts, table.place(first.number)
         )
-        is_node = ~total_columns & self._beside(table, first.block, labels)
+        _refuse_repeats(
+            table, [line for line, out in zip(lines, total_rows, strict=True) if not out]
+        )
+        is_node = ~total_columns & _in_matrix(table, lines)
         rows, columns = ((cells != "") & ~total_rows[:, None] & is_node).nonzero()
         ends = np.array(labels, object)[rows].tolist(), np.array(names, object)[columns].tolist()
         sources, targets = ends[::-1] if self._options.rows_are_targets else ends
         found = {"source": sources, "target": targets, "count": cells[rows, columns].tolist()}
 
         def place(cell: int) -> str:
-            return f"{table.place(lines[rows[cell]].number)}, under {names[columns[cell]]!r:.60}"
+            name = names[columns[cell]]
+            column = f"under {name!r:.60}" if name else "in a column that has no name"
+            return f"{table.place(lines[rows[cell]].number)}, {column}"
 
         return Batch(found | self._keys(table, first), len(rows), place)
-
-    def _beside(self, table: Table, block: _Block, labels: list[str]) -> list[bool]:
-        """Past a blank column, only the columns named like a row still belong to the matrix."""
-        header, rows = block.header, set(labels)
-        belongs = [at < header.unbroken or name in rows for at, name in enumerate(header.names)]
-        if not all(belongs):
-            name = header.names[belongs.index(False)]
-            table.remarks.notes[
-                f"left out {name!r:.60} and what else lies past a blank column"
-            ] += 1
-        return belongs
 
     def _keys(self, table: Table, first: _Line) -> dict[str, Constant]:
         block = first.block
@@ -152,11 +148,16 @@ class WideReader:
         in_title = next(filter(None, titled), None)
         in_name = period_in_name(table)
         found = (in_title or in_name) if self._is_stacked(table) else (in_name or in_title)
+        # With no date anywhere, the periods may be numbered: matrix_07.csv, or "Week 7".
+        names = block.titles[:2] if self._is_stacked(table) else [Path(table.source.name).stem]
+        numbers = (re.findall(r"[0-9]+", name) for name in names)
+        found = found or next((each[0] for each in numbers if len(each) == 1), None)
         if found is None:
             raise UserError(
                 f"{table.place(block.line)}: the matrix has no period; put a date such as 2024-05 "
                 "in the file's name or in a title above it, or name a --period-column"
             )
+        note_named_period(table, found)
         return found
 
     def _is_stacked(self, table: Table) -> bool:
@@ -165,6 +166,32 @@ class WideReader:
             first = next(blocks)
             self._stacked = table, any(line != first for line in blocks)
         return self._stacked[1]
+
+
+def _in_matrix(table: Table, lines: list[_Line]) -> list[bool]:
+    """Which columns are not remarks, nor a side table past a blank column."""
+    header, labels = lines[0].block.header, {line.label for line in lines}
+    belongs = [at < header.unbroken for at in range(len(header.names))]
+    last = [line.values[header.unbroken - 1] for line in lines]
+    if any(last) and not any(map(looks_like_count, last)):
+        belongs[header.unbroken - 1] = False
+    belongs = [fits or name in labels for fits, name in zip(belongs, header.names, strict=True)]
+    if not all(belongs):
+        names = [name for fits, name in zip(belongs, header.names, strict=True) if not fits]
+        table.remarks.notes[f"left out what is beside the matrix: {', '.join(names):.200}"] += 1
+    return belongs
+
+
+def _refuse_repeats(table: Table, lines: list[_Line]) -> None:
+    """Adding up a second row of one name would merge matrices whose periods were not found."""
+    first_lines: dict[str, int] = {}
+    for line in lines:
+        if line.label and first_lines.setdefault(line.label, line.number) != line.number:
+            raise UserError(
+                f"{table.place(line.number)}: {line.label!r:.60} already has a row in this matrix, "
+                f"at {table.row_word} {first_lines[line.label]}; if the matrices are stacked, "
+                "give each a header of its own, or name a --period-column or --stream-column"
+            )
 
 
 def _count_or_zero(text: str, counter: CountReader) -> float:

@@ -103,6 +103,7 @@ class Assembler:
                 pairs += len(pieces[-1].counts)
                 check_size(0, 0, pairs)
             flows = join_flows(pieces)
+            check_size(len(flows.sources), len(flows.targets), pairs)
         except FlowError:
             del held.values[last.part]
             self._abandon(moment, "it went over a limit")

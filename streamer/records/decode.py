@@ -2,12 +2,14 @@
 
 from codecs import BOM_UTF8
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from flowshift.core.arrays import Floats
 from flowshift.core.errors import FlowError
 from flowshift.core.flows import Flows
 from flowshift.core.periods import Period, parse_period
@@ -16,6 +18,7 @@ from flowshift.streamer.records.names import check_size, clean_names, join_flows
 from flowshift.streamer.records.shapes import BinaryRecord, Flow, JsonRecord, Packed
 
 _JSON = msgspec.json.Decoder(JsonRecord)
+_MATRIX = msgspec.json.Decoder(list[list[float]])
 _BINARY = msgspec.msgpack.Decoder(BinaryRecord)
 # How a MessagePack map begins. No JSON text begins so.
 _MAP_MARKERS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
@@ -69,21 +72,33 @@ def _parse(value: bytes | None) -> JsonRecord | BinaryRecord:
 
 
 def _json_flows(fields: JsonRecord) -> Flows:
-    if fields.flows is not None and fields.matrix is None:
-        return _listed_flows(fields.flows)
-    if fields.flows is not None:
+    text = bytes(fields.matrix)
+    has_matrix = text not in (b"", b"null")
+    if fields.flows is not None and has_matrix:
         raise FlowError("the record has both `flows` and `matrix`")
-    if fields.sources is None or fields.targets is None or fields.matrix is None:
+    if fields.flows is not None:
+        return _listed_flows(fields.flows)
+    if fields.sources is None or fields.targets is None or not has_matrix:
         raise FlowError("the record needs `flows`, or else `sources`, `targets` and `matrix`")
-    height, width = len(fields.sources), len(fields.targets)
-    if len(fields.matrix) != height or any(len(row) != width for row in fields.matrix):
-        raise FlowError(
-            f"`matrix` must have a row for each of the {height} sources, "
-            f"and in it a count for each of the {width} targets"
-        )
-    matrix = np.array(fields.matrix, np.float64).reshape(height, width)
+    matrix = _matrix(text, len(fields.sources), len(fields.targets))
     rows, columns = matrix.nonzero()
     return _checked(fields.sources, fields.targets, rows, columns, matrix[rows, columns])
+
+
+def _matrix(text: bytes, height: int, width: int) -> Floats:
+    # Counting marks refuses a matrix that is too large before any memory is spent on it.
+    if text.count(b"[") <= height + 1 and text.count(b",") <= height * max(width, 1):
+        try:
+            rows = _MATRIX.decode(text)
+        except msgspec.DecodeError as error:
+            raise FlowError(f"`matrix` must hold rows of numbers: {error!s:.200}") from None
+        if len(rows) == height and all(len(row) == width for row in rows):
+            counts = np.fromiter(chain.from_iterable(rows), np.float64, height * width)
+            return counts.reshape(height, width)
+    raise FlowError(
+        f"`matrix` must have a row for each of the {height} sources, "
+        f"and in it a count for each of the {width} targets"
+    )
 
 
 def _listed_flows(flows: list[Flow]) -> Flows:

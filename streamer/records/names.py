@@ -59,7 +59,6 @@ def join_flows(pieces: Sequence[Flows]) -> Flows:
     """The sum of several sets of flows, with each name listed once."""
     sources, rows = join_numbered([(piece.sources, piece.rows) for piece in pieces])
     targets, columns = join_numbered([(piece.targets, piece.columns) for piece in pieces])
-    check_size(len(sources), len(targets), len(rows))
     return Flows(sources, targets, rows, columns, np.concatenate([p.counts for p in pieces]))
 
 

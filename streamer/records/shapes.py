@@ -2,11 +2,12 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from flowshift.streamer.records.limits import MAX_NODES, MAX_PARTS
 
 PartNumber = Annotated[int, Meta(ge=1, le=MAX_PARTS)]
+Period = Annotated[str, Meta(max_length=64)] | int
 Names = Annotated[list[str | int], Meta(max_length=MAX_NODES)]
 
 
@@ -17,13 +18,13 @@ class Flow(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
 
 
 class JsonRecord(Struct, omit_defaults=True):
-    period: str | int
+    period: Period
     part: PartNumber | None = None
     parts: PartNumber | None = None
     flows: list[Flow] | None = None
     sources: Names | None = None
     targets: Names | None = None
-    matrix: list[list[float]] | None = None
+    matrix: Raw = Raw()  # left as text until its size has been checked
 
 
 class Packed(Struct, array_like=True, forbid_unknown_fields=True):
@@ -37,7 +38,7 @@ class BinaryRecord(Struct, omit_defaults=True):
     """A MessagePack map: `counts[k]` went from `sources[rows[k]]` to `targets[columns[k]]`."""
 
     version: Literal[1]
-    period: str | int
+    period: Period
     sources: Names
     targets: Names
     rows: Packed

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median_high
 
 from flowshift.core.events import Result
@@ -103,9 +103,11 @@ class Backtest:
                 continue
             start = self._moment(incident.start)
             first = bisect_right(moments, start) - 1
-            # It began where periods are missing. The slack is for long months and days.
-            if first >= 0 and start - moments[first] >= (step if step == 1 else 1.05 * step):
-                first += 1
+            is_followed = (
+                first + 1 < len(moments) and moments[first + 1] - moments[first] < 1.5 * step
+            )
+            if first >= 0 and not is_followed and start - moments[first] >= step:
+                first += 1  # it began where periods are missing
             if 0 <= first < len(moments):
                 self._counted.add(incident)
                 end = bisect_right(moments, self._moment(incident.end)) - 1
@@ -139,9 +141,9 @@ def _incidents(table: Table, dates: DateReader) -> Iterator[Incident]:
     }
     if "period" not in columns and not looks_like_period(tidy(table.head[0][1][0])):
         raise UserError(f"{table.name}: it needs a column `period`, or a period on each line")
-    for line, row in table.rows():
+    for line, row in islice(table.rows(), 1 if columns else 0, None):
         cells = {role: tidy(row[at]) for role, at in columns.items() if at < len(row)}
-        if not any(map(tidy, row)) or (columns and line == table.head[0][0]):
+        if not any(map(tidy, row)):
             continue
         if not columns:  # a plain list, where a space may part the date from the time
             cells = {"period": tidy(" ".join(row) if table.separator == " " else row[0])}

@@ -15,10 +15,17 @@ import pyarrow.csv as arrow_csv
 from flowshift.streamer.errors import UserError
 from flowshift.streamer.files.formats.streams import open_bytes, read_lines
 from flowshift.streamer.files.options import FileOptions
-from flowshift.streamer.files.table import HEAD_ROWS, Batch, Remarks, Row, Source, Table
+from flowshift.streamer.files.table import (
+    COMMENT_MARKS,
+    HEAD_ROWS,
+    Batch,
+    Remarks,
+    Row,
+    Source,
+    Table,
+)
 
 _SEPARATORS = "\t;|,"  # in a tie the first wins, since commas are common in names and numbers
-_COMMENT_MARKS = ("#", "%")
 _BLOCK_BYTES = 2**21
 
 
@@ -98,13 +105,13 @@ def _has_odd_quotes(batch: pa.RecordBatch) -> bool:
 
 def _single_spaced(line: str) -> str:
     text = line.strip()
-    return "\n" if text.startswith(_COMMENT_MARKS) else text.replace("\t", " ") + "\n"
+    return "\n" if text.startswith(COMMENT_MARKS) else text.replace("\t", " ") + "\n"
 
 
 def _guess_separator(lines: Iterable[str]) -> str:
     """The one that cuts the most lines into the same number of cells."""
     sample = [line[:65_536] for line in islice(lines, HEAD_ROWS) if line.strip()]
-    sample = [line for line in sample if not line.startswith(_COMMENT_MARKS)] or sample
+    sample = [line for line in sample if not line.startswith(COMMENT_MARKS)] or sample
 
     def fit(separator: str) -> tuple[int, int]:
         reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)

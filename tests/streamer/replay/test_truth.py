@@ -1,0 +1,73 @@
+from datetime import date, datetime, timedelta
+
+import pytest
+from flow_files import write
+
+from flowshift.core.events import Event, Result
+from flowshift.streamer.errors import UserError
+from flowshift.streamer.files.options import FileOptions
+from flowshift.streamer.replay.truth import Backtest, Incident, read_incidents
+
+
+def judge(incidents, alerts, periods=range(100)):
+    backtest = Backtest(incidents, 1, 3, FileOptions())
+    for period in periods:
+        kinds = [alerts[period]] if period in alerts else []
+        events = [Event("", "s", kind, period, period, 0, 1, "") for kind in kinds]
+        backtest.add(0, "s", Result(period, 0, events, 1, 0, 1))
+    backtest.end_stream("s")
+    [tally] = backtest.tallies
+    return tally, [delay for _, delay in tally.delays], backtest.outside()
+
+
+def test_benefit_far_and_delay():
+    incidents = [Incident(at, end) for at, end in [(10, 10), (20, 20), (30, 30), (50, 59)]]
+    alerts = dict.fromkeys([9, 10, 11, 22, 33, 57], "change") | {12: "reverted", 70: "volume"}
+    tally, delays, _ = judge(incidents, alerts)
+    assert delays == [0, 2, None, 7]
+    assert (tally.alerts, tally.false) == (7, 3)  # 9 is early, 33 is late, 70 is alone
+    assert tally.benefit == pytest.approx(1 + 1 / 3)
+
+
+def test_one_alert_finds_one_incident():
+    assert judge([Incident(10, 10), Incident(11, 11)], {11: "change"})[1] == [1, None]
+
+
+def test_incidents_of_other_times_and_streams_are_not_counted():
+    day = date(2024, 1, 1)
+    incidents = [Incident(-1, -1), Incident(100, 100), Incident(5, 5, "other"), Incident(day, day)]
+    assert judge(incidents, {})[1:] == ([], 4)
+
+
+def test_an_incident_starts_in_the_period_that_holds_it_or_the_next_there_is():
+    days = [date(2024, 1, 1) + timedelta(n) for n in range(28) if n % 7 < 5]
+    late_evening, saturday = datetime(2024, 1, 3, 23, 59), date(2024, 1, 13)
+    alerts = {date(2024, 1, 3): "change", date(2024, 1, 15): "change"}
+    assert judge([Incident(at, at) for at in (late_evening, saturday)], alerts, days)[1] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.txt", "2024-01-13 10:00\n\n2024-02-01\n"),
+        ("t.csv", "\ufeffWhat;Start\r\nfire;13.01.2024 10:00\r\n;\r\nflood;01.02.2024\r\n"),
+        ("t.jsonl", '{"period": "2024-01-13T10:00"}\n{"period": "2024-02", "end": "2024-03"}'),
+    ],
+)
+def test_forms_of_the_file(tmp_path, name, text):
+    incidents = read_incidents(str(write(tmp_path / name, text)), FileOptions())
+    assert [each.start for each in incidents] == [datetime(2024, 1, 13, 10), date(2024, 2, 1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("period\n", "no incident"),
+        ("when\n2024-01-01\n", "needs a column"),
+        ("period,end\n1,2\n3,soon\n", "line 3: the period 'soon'"),
+        ("01/02/2024\n", "line 1.*--date-order"),
+    ],
+)
+def test_faults_are_named(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        read_incidents(str(write(tmp_path / "t.csv", text)), FileOptions())
