@@ -9,6 +9,7 @@ one real run of 47 x 47 flows is stored under every name, and repeated to make t
 
 import argparse
 import shutil
+import subprocess
 import sys
 import time
 from contextlib import closing
@@ -22,6 +23,7 @@ from types import SimpleNamespace
 from flowshift.core.events import event_id
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.tables import Store
+from flowshift.streamer.web.report import Report
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from browser import PROGRAMS, chromium
@@ -83,6 +85,31 @@ def load_seconds(browser, url):
         return drawn_at / 1000, page.locator("main svg").count()
 
 
+def time_status(url):
+    print()
+    for flags in (["--help"], [], ["--all"]):
+        command = [sys.executable, "-m", "flowshift.streamer", "status", "--url", url, *flags]
+        started = time.perf_counter()
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        print(f"{' '.join(['flowshift status', *flags]):24}{time.perf_counter() - started:6.2f} s")
+
+
+def time_report(path, streams):
+    """In CPU time, beside the detection that it reports on."""
+    detecting, started = 0.0, time.process_time()
+    with Report("benchmark") as report:
+        for index in range(streams):
+            mark = time.process_time()
+            for detector, result in run(f"s{index}", matrices(52, 8, size=47, seed=index)):
+                detecting += time.process_time() - mark
+                report.add(detector, result)
+                mark = time.process_time()
+            report.finish(detector)
+        report.write(path)
+    reporting = time.process_time() - started - detecting
+    return f"{reporting:.2f} s beside {detecting:.2f} s of detection, {path.stat().st_size:,} bytes"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--streams", type=int, default=1000)
@@ -109,7 +136,13 @@ def main():
                 assert name.startswith("floor") or all(charts for _, charts in loads), name
                 first, *rest = (seconds for seconds, _ in loads)
                 print(f"{name:24}{first:6.2f} s{median(rest):22.2f} s")
-    print("\nOnly the first segment view searches for communities; the next find them cached.")
+            print("Only the first segment view searches; the next find the communities cached.")
+            time_status(url)
+        time_report(Path(folder, "report.html"), 1)  # loads the search's kernels
+        for streams in (5, 50):
+            print(
+                f"report of {streams} streams:", time_report(Path(folder, "report.html"), streams)
+            )
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ from flowshift.streamer.web.page import report_page
 
 _EVERYTHING = slice(0, None)
 _TIMELINE_POINTS = 5000
-_SEARCH_SECONDS = 0.3
+_SEARCH_SECONDS = 5  # shared among the segments, each of which gets between these two
+_LEAST_SECONDS, _MOST_SECONDS = 0.02, 0.3
 _DRAWN = Query(max_communities=12, max_members=40)  # as in static/segment.js
 _PERIODS_PER_COMMIT = 1000
 _NEVER_SILENT = 0.0  # as the present time: a report is not waiting for data
@@ -84,13 +85,16 @@ def _answers(connection: sqlite3.Connection) -> Iterator[tuple[str, Any]]:
     """Keyed as static/source.js looks them up."""
     streams = stream_page(connection, _NEVER_SILENT, _EVERYTHING)
     yield "", streams
+    (closed,) = connection.execute("SELECT count(*) FROM segments").fetchone()
+    share = _SEARCH_SECONDS / max(1, closed + streams.total)
+    answers = Answers(seconds=min(max(share, _LEAST_SECONDS), _MOST_SECONDS))
     for status in streams.items:
         yield f" {status.name}", status
-        for path, answer in _stream_answers(History(connection, status.name)):
+        for path, answer in _stream_answers(History(connection, status.name), answers):
             yield f"{path} {status.name}", answer
 
 
-def _stream_answers(history: History) -> Iterator[tuple[str, Any]]:
+def _stream_answers(history: History, answers: Answers) -> Iterator[tuple[str, Any]]:
     yield "/timeline", history.timeline(_TIMELINE_POINTS)
     events = history.events(_EVERYTHING)
     yield "/events", events.model_dump(exclude={"items": {"__all__": {"blocks", "nodes"}}})
@@ -99,7 +103,6 @@ def _stream_answers(history: History) -> Iterator[tuple[str, Any]]:
 
     segments = history.segments(_EVERYTHING)
     yield "/segments", segments
-    answers = Answers(seconds=_SEARCH_SECONDS)
     for summary in segments.items:
         path, segment = f"/segments/{summary.number}", history.segment(summary.number)
         yield path, segment

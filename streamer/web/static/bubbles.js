@@ -5,6 +5,8 @@ import * as format from "format";
 const PALETTE = [...d3.schemeObservable10.slice(0, 9), "#c9c25a", "#3fb6c9", "#9498a0"]
   .map((color) => d3.interpolateRgb(color, "white")(0.2));
 
+const MIN_FONT_SIZE = 8.5;
+
 export const communityColor = (id) => PALETTE[(id - 1) % PALETTE.length];
 
 const flow = (item) => item.sent + item.received;
@@ -22,7 +24,7 @@ export function bubbles({communities, links}, moved, width) {
     .map(([pair, count]) => ({ends: pair.split(" ").map((id) => byId.get(Number(id))), count}));
   const heaviest = d3.max([...lines.map((line) => line.count), ...communities.map((group) => group.inside)]);
   const circle = {x: "x", y: "y", r: "r"};
-  const labelSize = (member) => Math.max(9, Math.min(14, member.r / 2.6));
+  const labels = members.map((member) => ({...member, ...label(member)}));
   return Plot.plot({
     ariaLabel: "Communities", width, height, margin: 0, style: {overflow: "visible"},
     x: {type: "identity", axis: null}, y: {type: "identity", axis: null},
@@ -37,13 +39,7 @@ export function bubbles({communities, links}, moved, width) {
         ...circle, fill: ({id, role}) => d3.interpolateRgb(communityColor(id), "white")(role === "target" ? 0.55 : 0),
       }),
       Plot.dot(members.filter((member) => movers.has(key(member))), {...circle, stroke: "var(--ink)", strokeWidth: 1.5}),
-      Plot.text(members, {
-        x: "x", y: "y", fill: "#111", fontSize: labelSize,
-        text: (member) => {
-          const label = format.fit(member.name, 2 * member.r - 2, labelSize(member));
-          return label.includes("…") && label.length < 10 ? "" : label;
-        },
-      }),
+      Plot.text(labels, {x: "x", y: "y", text: "text", fontSize: ({fontSize}) => fontSize, fill: "#111"}),
       Plot.dot(groups, {x: "markerX", y: "markerY", r: 9, fill: ({id}) => communityColor(id), stroke: "var(--card)"}),
       Plot.text(groups, {x: "markerX", y: "markerY", text: ({id}) => String(id), fill: "#111", fontWeight: 700}),
       Plot.tip(members, Plot.pointer({
@@ -52,6 +48,20 @@ export function bubbles({communities, links}, moved, width) {
       })),
     ],
   });
+}
+
+/** The name as large as fits its circle: on one line, on two, or else shortened. */
+function label({name, r}) {
+  const room = 2 * r - 4;
+  const letters = [...name.replace(/\s+/g, " ")];
+  const breaks = d3.range(2, letters.length - 1).filter((index) => /[ ./:_-]/.test(letters[index - 1]));
+  const middle = d3.least(breaks, (index) => Math.abs(index - letters.length / 2));
+  const layouts = [[letters], ...(middle ? [[letters.slice(0, middle), letters.slice(middle)]] : [])];
+  for (const lines of layouts.map((parts) => parts.map((part) => part.join("")))) {
+    const fontSize = Math.min(14, r, 10 * room / d3.max(lines, (line) => format.textWidth(line, 10)));
+    if (fontSize >= MIN_FONT_SIZE) return {text: lines.join("\n"), fontSize};
+  }
+  return {text: r > 25 ? format.fit(name, room, MIN_FONT_SIZE) : "", fontSize: MIN_FONT_SIZE};
 }
 
 /** Places a circle for each community. Sizes are evened out, so that small ones stay readable. */

@@ -32,11 +32,11 @@ export function go(view) {
 /** A name, fenced off so that right-to-left text cannot reorder its neighbours. */
 export const name = (text) => h("bdi", text);
 
-/** "a, b and 12 more". Where more of the names are known, a click shows them. */
+/** "a, b and 12 more". Where more names are known, a click shows them. `total` may be null. */
 export function names(known, total, limit) {
   const element = h("span");
   function show(count) {
-    const more = total > count && `${(total - count).toLocaleString("en")} more`;
+    const more = total == null ? "others" : total > count && `${(total - count).toLocaleString("en")} more`;
     const unfold = count < known.length && h("button.inline", {onclick: () => show(known.length)}, more);
     return fill(element,
       known.slice(0, count).map((text, index) => [index > 0 && ", ", name(text)]),

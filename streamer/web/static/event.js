@@ -41,7 +41,7 @@ function describeOutcome({stream, resolves, resolved_by: reversal}) {
     return h("p.banner.reverted", "This ends ", link({stream, event: resolves}, "an earlier change"), ".");
   }
   return reversal && h("p.banner.reverted", "This is over: the flows ",
-    link({stream, event: reversal.id}, `went back at ${format.period(reversal.period)}`), ".");
+    link({stream, event: reversal.id}, "went back"), " at ", h("span.number", format.period(reversal.period)), ".");
 }
 
 const shiftLabel = (flow) => h(`strong.shift.${format.direction(flow)}`, format.shift(flow));

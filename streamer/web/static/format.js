@@ -7,7 +7,7 @@ const RELATIVE = new Intl.RelativeTimeFormat("en");
 
 export function amount(value) {
   const size = Math.abs(value);
-  if (size >= 1e15 || (size > 0 && size < 1e-3)) return value.toExponential(1);
+  if (size >= 1e15 || (size > 0 && size < 1e-3)) return value.toExponential(1).replace(/\.0|\+/g, "");
   return (size >= 1e5 ? COMPACT : size >= 100 ? WHOLE : PLAIN).format(value);
 }
 

@@ -64,16 +64,26 @@ function bandLabels(names, counts, room) {
   });
 }
 
-/** The bands that get a label. Where not all fit, those that moved most have the first claim. */
-function labelled(cells, key, step) {
-  const moved = d3.rollups(cells,
+/**
+ * Shares out an axis. Where not every band has room for a label, those that moved most are kept
+ * wide enough for one, and the rest are labelled as they fit.
+ */
+function layOut(cells, key, length) {
+  const moved = d3.rollup(cells,
     (band) => d3.sum(band, (cell) => (Math.sqrt(cell.observed) - Math.sqrt(cell.expected)) ** 2),
     (cell) => cell[key]);
-  const chosen = [];
-  for (const [band] of d3.sort(moved, ([, distance]) => -distance)) {
-    if (chosen.every((other) => Math.abs(other - band) * step >= MIN_LABEL_STEP)) chosen.push(band);
+  const ranked = d3.sort(moved.keys(), (band) => -moved.get(band));
+  const isTight = length / ranked.length < MIN_LABEL_STEP;
+  const wide = isTight ? ranked.slice(0, length / 3 / MIN_LABEL_STEP) : [];
+  const narrow = (length - wide.length * MIN_LABEL_STEP) / (ranked.length - wide.length);
+  const edges = [0, ...d3.cumsum(d3.range(ranked.length), (band) => (wide.includes(band) ? MIN_LABEL_STEP : narrow))];
+  const middle = (band) => (edges[band] + edges[band + 1]) / 2;
+  const labelled = [];
+  for (const band of ranked) {
+    const isClear = (other) => Math.abs(middle(other) - middle(band)) > MIN_LABEL_STEP - 0.01;
+    if (labelled.every(isClear)) labelled.push(band);
   }
-  return chosen;
+  return {length, edges, middle, labelled};
 }
 
 function draw(map, cells, label, color, available) {
@@ -92,36 +102,43 @@ function draw(map, cells, label, color, available) {
     `To ${band(map.targets[column], map.target_counts[column])}`,
     `${format.amount(expected)} → ${format.amount(observed)} (${format.shift({expected, observed})})`,
   ].join("\n");
-  const corner = {x: "left", y: "top", dx: 1, dy: 1};
+  const x = layOut(cells, "column", cellWidth * columns.length);
+  const y = layOut(cells, "row", cellHeight * rows.length);
+  const [x1, y1] = [({left}) => x.edges[left], ({top}) => y.edges[top]];
+  const corner = {x: x1, y: y1};
   const markers = d3.rollups(map.outlines,
     (parts) => d3.greatest(parts, (part) => (part.bottom - part.top) * (part.right - part.left)),
     (part) => part.block).map(([, part]) => part).reverse();
   return Plot.plot({
     ariaLabel: label, className: "heat-map", style: {fontSize: `${FONT_SIZE}px`, overflow: "visible"},
-    width: marginLeft + cellWidth * columns.length + marginRight,
-    height: marginTop + cellHeight * rows.length + 4,
+    width: marginLeft + x.length + marginRight,
+    height: marginTop + y.length + 4,
     marginLeft, marginRight, marginTop, marginBottom: 4,
-    x: {domain: [0, columns.length], axis: null},
-    y: {domain: [rows.length, 0], axis: null},
+    x: {domain: [0, x.length], axis: null},
+    y: {domain: [y.length, 0], axis: null},
     color: {type: "identity"},
     marks: [
       Plot.rect(cells, {
-        x1: "column", x2: (cell) => cell.column + 1, y1: "row", y2: (cell) => cell.row + 1,
+        x1: ({column}) => x.edges[column], x2: ({column}) => x.edges[column + 1],
+        y1: ({row}) => y.edges[row], y2: ({row}) => y.edges[row + 1],
         fill: color, shapeRendering: "crispEdges",
       }),
-      Plot.rect(map.outlines, {x1: "left", x2: "right", y1: "top", y2: "bottom", stroke: "var(--ink)", strokeWidth: 1.3}),
-      Plot.text(labelled(cells, "row", cellHeight), {
-        x: 0, y: (row) => row + 0.5, text: (row) => rows[row], textAnchor: "end", dx: -7,
+      Plot.rect(map.outlines, {
+        x1, y1, x2: ({right}) => x.edges[right], y2: ({bottom}) => y.edges[bottom],
+        stroke: "var(--ink)", strokeWidth: 1.3,
       }),
-      Plot.text(labelled(cells, "column", cellWidth), {
-        x: (column) => column + 0.5, y: 0, text: (column) => columns[column],
+      Plot.text(y.labelled, {
+        x: 0, y: y.middle, text: (row) => rows[row], textAnchor: "end", dx: -7,
+      }),
+      Plot.text(x.labelled, {
+        x: x.middle, y: 0, text: (column) => columns[column],
         ...(isUpright ? {dy: -13} : {dy: -7, rotate: -90, textAnchor: "start"}),
       }),
       Plot.text(["from ↓  to →"], {x: 0, y: 0, dx: -7, dy: -13, textAnchor: "end", fill: "var(--quiet)"}),
       Plot.dot(markers, {...corner, r: 6, fill: "var(--ink)"}),
       Plot.text(markers, {...corner, text: (part) => String(part.block + 1), fill: "var(--card)", fontWeight: 700, fontSize: 9}),
       Plot.tip(cells, Plot.pointer({
-        x: (cell) => cell.column + 0.5, y: (cell) => cell.row + 0.5, title: describe, fontSize: 12,
+        x: ({column}) => x.middle(column), y: ({row}) => y.middle(row), title: describe, fontSize: 12,
       })),
     ],
   });

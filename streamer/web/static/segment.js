@@ -71,8 +71,10 @@ const marker = (id) => h("span.marker", {style: `background: ${communityColor(id
 function membersCard({communities, total}, downloads) {
   const rows = communities.map(({id, size, members, sent, received}) => {
     const roles = d3.group(members, (member) => member.role);
-    const listed = (role, word) => roles.has(role) &&
-      side(word, names(roles.get(role).map((member) => member.name), roles.get(role).length, 8));
+    const listed = (role, word) => {
+      const known = roles.get(role)?.map((member) => member.name);
+      return known && side(word, names(known, size > members.length && known.length > 6 ? null : known.length, 6));
+    };
     return h("li", marker(id),
       roles.has("node")
         ? h("div", names(members.map((member) => member.name), size, 14))
@@ -86,7 +88,7 @@ function membersCard({communities, total}, downloads) {
 function changesCard(changes, previous, number) {
   const leaders = (side, ids) => ids.map((id, index) => {
     const community = changes[side].communities.find((other) => other.id === id);
-    return [index > 0 && "; ", community ? names(community.leaders, community.size, 2) : "a small community"];
+    return [index > 0 && h("strong", " + "), community ? names(community.leaders, community.size, 2) : "a small community"];
   });
   const reshaped = changes.changes.filter(({kind}) => kind !== "kept").map(({kind, before, after}) =>
     h("li", h("span.badge.warming_up", kind),

@@ -66,7 +66,7 @@ function streamTable(streams) {
 }
 
 function latestEvent({name: stream, last_event: event}) {
-  if (!event) return h("span.quiet", "None");
+  if (!event) return h("span.quiet", "No events");
   return [link({stream, event: event.id}, event.summary), h("div.quiet", format.period(event.period))];
 }
 

@@ -4,7 +4,7 @@ import {card, chartBox, fill, h, queryString} from "dom";
 import * as format from "format";
 import {get} from "source";
 
-const MARGINS = {marginLeft: 44, marginRight: 14};
+const MARGINS = {marginLeft: 44, marginRight: 18};
 const SYMBOLS = {change: "triangle", reverted: "circle", volume: "diamond"};
 const eventColor = ({kind}) => `var(--${kind})`;
 

@@ -93,6 +93,7 @@ def test_from_an_alerts_link_to_its_heat_map_and_communities(page, visit, record
 
     follow(page, page.get_by_text("see its communities"))
     assert chart(page, "Communities").locator("circle").count() >= 20
+    assert "n19" in chart(page, "Communities").locator("text").all_text_contents()
     expect(chart(page, "Communities before and after")).to_contain_text("Segment 1")
     assert set(AWKWARD_NODES) <= set(page.locator(".blocks bdi").all_text_contents())
     assert page.locator("body img, body b, main script").count() == 0
