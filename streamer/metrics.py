@@ -31,7 +31,7 @@ _SECONDS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
 _IF_DATED = "CASE typeof(last_period) WHEN 'text' THEN {} / 1e6 END"
 # Each gauge's name, its column of `streams`, and its help. A NULL gives no sample.
 _STREAM_GAUGES = (
-    ("score_bits", "score", "DMS score of the last period"),
+    ("score", "score", "DMS score of the last period, in bits"),
     ("segment", "segment", "Number of the open segment"),
     ("warm_up_ratio", "warm_up", "Progress of the warm-up; events are raised once it is 1"),
     ("volume", "total", "Total flow of the last period"),

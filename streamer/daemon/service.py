@@ -1,5 +1,6 @@
 """Wires the daemon together, starts its parts in order, and stops them."""
 
+import gc
 import logging
 import sqlite3
 import threading
@@ -73,8 +74,8 @@ class _Daemon:
 
     def run(self) -> None:
         settings, stop, registry = self._settings, self._stop, self._metrics.registry
-        probes = self._liveness, self._readiness
-        self._server.start(Backend(self._store.path, registry, *probes, self._owner, self._peers))
+        answers = self._liveness, self._readiness, self._owner, self._peers
+        self._server.start(Backend(self._store.path, registry, *answers, settings.communities))
         log.info("Serving the page and the metrics at %s", self._server.url)
         deliveries = delivery_workers(
             settings.delivery,
@@ -103,6 +104,7 @@ class _Daemon:
             cache = self._kept(self._folder.cache(Entries, suffix))
             loops.append(self._loop(topic, f"{settings.group}-{suffix}", stage, cache))
         self._loops = loops
+        gc.freeze()  # or each full collection would walk all of numba and FastAPI
         stop_on_signals(stop)
         _run_together([loop.run for loop in loops] + [each.run for each in deliveries], stop)
 

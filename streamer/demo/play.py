@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -44,7 +45,8 @@ def play(settings: Settings, folder: Path, days_per_second: float, then_exit: bo
         metrics = Metrics(store.path, settings.max_stream_series)
         server = WebServer(settings.web_server)
         stack.callback(server.stop)
-        server.start(Backend(store.path, metrics.registry, lambda: None, lambda: None))
+        backend = Backend(store.path, metrics.registry, lambda: None, lambda: None)
+        server.start(replace(backend, communities=settings.communities))
         page = stream_link(server.link_base, STREAM)
         console.print(_INTRODUCTION.format(page=page, url=server.url))
         prepare_kernels(console.print)

@@ -2,7 +2,7 @@
 
 import time
 
-_USUAL_SECONDS = 1.0
+_USUAL_SECONDS = 0.5
 _LONGEST_SECONDS = 30.0  # about the most work that a crash can undo
 _WORK_PER_COMMIT = 10
 _WORK_PER_URGENT_COMMIT = 5

@@ -26,10 +26,6 @@ class Restorer:
         self._offsets = offsets
         self._readings: dict[TopicPartition, _Reading] = {}
 
-    @property
-    def is_busy(self) -> bool:
-        return bool(self._readings)
-
     def start(self, partition: int) -> None:
         source = TopicPartition(self._topic, partition)
         self._cache.drop(partition)

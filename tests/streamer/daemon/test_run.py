@@ -1,0 +1,157 @@
+"""One instance, from record to alert."""
+
+import json
+import signal
+import subprocess
+from datetime import date, timedelta
+
+from programs import require
+from traffic import expected_alerts, matrices, values
+
+from flowshift.core import Flows
+from flowshift.streamer.records.encode import encode_period
+
+
+def test_alerts_are_read_back_with_kcat_and_survive_a_restart(site):
+    records = values("tokyo/東京")
+    site.send("tokyo/東京", records[:30])
+    site.send(None, values("default"))
+    daemon = site.start(forked=False)
+    daemon.wait_for("periods_total", 90)
+    assert daemon.ready().get("/healthz").status_code == 200
+    assert daemon.stop() == 0
+
+    site.send("tokyo/東京", records[30:])
+    daemon.start().wait_for("periods_total", 30)
+    assert "with state from the cache" in daemon.log
+    assert daemon.metric("lag_records") == 0
+    reading = ["-C", "-b", site.address, "-t", site.alerts_topic, "-e", "-f", "%k\t%s\n"]
+    lines = subprocess.check_output([require("kcat"), *reading], text=True).splitlines()
+    found = [(key, json.loads(value)) for key, value in (line.split("\t") for line in lines)]
+    expected = expected_alerts("default", values("default")) + expected_alerts(
+        "tokyo/東京", records
+    )
+    assert {alert["stream"] for alert in expected} == {"default", "tokyo/東京"}
+    assert found == [(alert["stream"], alert) for alert in expected]
+    link = dict(site.read(site.alerts_topic)[-1].headers)["ce_url"].decode()
+    assert link.startswith(daemon.url)
+    assert "Traceback" not in daemon.log
+
+
+def test_bad_records_become_dead_letters_and_the_stream_carries_on(site):
+    good = values("s")
+    bad = [
+        (b"not json", "invalid"),
+        (None, "invalid"),
+        (b'{"period": 10, "flows": [["a", "x"]]}', "invalid"),
+        (b'{"period": 10, "flows": [["a", "x", -1]]}', "invalid"),
+        (b'{"period": 10, "flows": [["a", "x", NaN]]}', "invalid"),
+        (b'{"period": "2024-01-01", "flows": []}', "invalid"),
+        (good[3], "late"),
+        (b'{"period": 9, "flows": [["a", "x", 1]]}', "repeated"),
+    ]
+    site.send("s", [*good[:10], *(value for value, _ in bad), good[9], *good[10:]])
+    site.send(b"\xff", good[:1])
+    site.send("only-junk", [b"x" * 1_000_000])
+    daemon = site.start()
+    daemon.wait_for("rejected_records_total", len(bad) + 2)
+
+    assert daemon.metric("periods_total") == 60
+    assert daemon.metric("repeated_records_total") == 1
+    assert site.alerts("s") == expected_alerts("s", good)
+    assert site.reasons() == [reason for _, reason in bad] + ["invalid", "invalid"]
+    letters = site.read(site.dead_letters)
+    assert [letter.value for letter in letters[: len(bad)]] == [value or b"" for value, _ in bad]
+    assert dict(letters[0].headers)["flowshift-origin"] == f"{site.topic}/0/10".encode()
+    assert b"not JSON" in dict(letters[0].headers)["flowshift-error"]
+    assert dict(letters[-1].headers)["flowshift-truncated"] == b"true"
+    assert daemon.rows("SELECT name FROM streams") == [("s",)]
+
+
+def test_a_wrong_date_and_half_a_period_wait_across_a_lost_disk(site):
+    def dated(day, matrix, **options):
+        return encode_period(day, Flows.from_matrix(matrix), **options)
+
+    days = [(date(2020, 1, 1) + timedelta(period), matrix) for period, matrix in matrices("s")]
+    whole = [dated(*day)[0] for day in days]
+    parts, typo = dated(*days[40], max_bytes=600), dated(date(2022, 2, 9), days[0][1])
+    assert len(parts) > 2
+    site.send("s", [*whole[:20], *dated(date(2128, 1, 1), days[0][1]), *whole[20:40], *typo])
+    site.send("s", parts[:2])
+    first = site.start()
+    site.drain()
+    first.stop(signal.SIGKILL)
+
+    site.send("s", [*parts[2:], *whole[41:]])
+    site.start().wait_for("periods_total", 20)
+    assert site.alerts("s") == expected_alerts("s", whole) != []
+    assert site.reasons() == ["future", "future"]
+    assert site.read(site.dead_letters)[1].value == typo[0]
+
+
+def test_a_sparse_stream_says_how_far_its_warm_up_is(site):
+    site.send("sparse", [b'{"period": %d, "flows": [["a", "x", 1]]}' % n for n in range(3)])
+    daemon = site.start()
+    daemon.wait_for("periods_total", 3)
+    assert daemon.metric("streams", state="warming_up") == 1
+    progress = daemon.metric("stream_warm_up_ratio", stream="sparse")
+    assert 0 < progress < 1
+    assert daemon.get("/api/streams/sparse").json()["warm_up"] == progress
+
+
+def test_another_replay_speed_gives_the_same_events(site):
+    daemon, records = site.start().ready(), values("s", 44)
+    site.send("fast", records)
+    for count, value in enumerate(records, start=45):
+        site.send("slow", [value])
+        if count % 21 == 0 or count > 84:  # each of the last periods gets a commit of its own
+            daemon.wait_for("periods_total", count)
+    for stream in ("fast", "slow"):
+        assert site.alerts(stream) == expected_alerts(stream, records) != []
+
+
+def test_a_primed_stream_is_warm_on_its_first_live_period(site, tmp_path):
+    rows = [
+        f"s,{period},{source},{target},{count}"
+        for period, matrix in matrices("s", 80)
+        for source, counts in enumerate(matrix)
+        for target, count in enumerate(counts)
+    ]
+    history = tmp_path / "history.csv"
+    history.write_text("\n".join(["stream,period,source,target,count", *rows]))
+    records = values("s", 110)
+    site.send("s", records[80:81])
+    site.send("unprimed", records[:1])
+    first = site.start(prime=history)
+    first.wait_for("periods_total", 2)
+    assert first.rows("SELECT name, warm_up = 1 FROM streams ORDER BY 1") == [
+        ("s", 1),
+        ("unprimed", 0),
+    ]
+    first.stop()
+
+    site.send("s", records[81:])
+    second = site.start()
+    second.wait_for("periods_total", 29)
+    everything = expected_alerts("s", records)
+    live = [alert for alert in everything if alert["detected_at"] >= 80]
+    assert site.alerts("s") == live
+    assert 0 < len(live) < len(everything) == len(second.rows("SELECT id FROM events"))
+    assert second.rows("SELECT count(*) FROM scores WHERE stream = 's'") == [(110,)]
+
+
+def test_streams_leave_memory_when_it_is_short_and_when_they_are_idle(site):
+    streams = {f"s{number}": values(f"s{number}", 44, size=40, binary=True) for number in range(30)}
+    patch = "import flowshift.streamer.daemon.stage as s; s.IDLE_SECONDS = 4"
+    for stream, records in streams.items():
+        site.send(stream, records[:30])
+    daemon = site.start(patch, stream_memory="1MiB")
+    daemon.wait_for("periods_total", 900)
+    daemon.wait(lambda: 0 < daemon.metric("loaded_streams") < 30)
+    assert daemon.metric("loaded_streams_bytes") <= 1 << 20
+    daemon.wait(lambda: daemon.metric("loaded_streams") == 0)
+
+    for stream, records in streams.items():
+        site.send(stream, records[30:])
+    daemon.wait_for("periods_total", 30 * 44)
+    assert site.alerts("s7") == expected_alerts("s7", streams["s7"]) != []

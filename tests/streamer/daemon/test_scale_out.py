@@ -1,0 +1,143 @@
+"""Several instances in one group."""
+
+import signal
+
+from daemons import wait_until
+from traffic import expected_alerts, values
+
+RECORDS = values("s", 70)
+
+
+def test_four_instances_start_together_and_rebalance_during_a_restore(new_site):
+    site = new_site(partitions=8)
+    for number in range(8):
+        site.send(f"s{number}", RECORDS[:30], number)
+    first = site.start()
+    first.wait_for("periods_total", 240)
+    first.stop()
+
+    slow_restore = """
+import os, time
+from flowshift.streamer.kafka.restore import Restorer
+step = Restorer.step
+
+def slow(restorer):
+    if restorer._readings and not os.path.exists({!r}):
+        print("restoring", flush=True)
+        return time.sleep(0.05) or []
+    return step(restorer)
+
+Restorer.step = slow
+""".format(str(first.folder / "go"))
+    instances = [site.start(slow_restore) for _ in range(4)]
+    wait_until(lambda: all("restoring" in instance.log for instance in instances))
+    assert instances[0].get("/readyz").status_code == 503
+    assert instances.pop().stop() == 0
+    instances.append(site.start(slow_restore))
+    wait_until(lambda: "restoring" in instances[-1].log)
+    (first.folder / "go").touch()
+    for number in range(8):
+        site.send(f"s{number}", RECORDS[30:], number)
+    site.drain()
+
+    wait_until(lambda: [instance.metric("streams") for instance in instances] == [2] * 4)
+    for number in range(8):
+        assert site.alerts(f"s{number}") == expected_alerts(f"s{number}", RECORDS)
+    for number in range(8):
+        path = f"/api/streams/s{number}"
+        wait_until(lambda: instances[0].get(path, follow_redirects=True).is_success)  # noqa: B023
+    assert sum(instances[0].get(f"/api/streams/s{n}").is_redirect for n in range(8)) == 6
+
+
+def test_a_period_that_outlasts_the_poll_interval_counts_once(site):
+    patch = """
+import time
+from flowshift.core.detector import Detector
+update = Detector.update
+
+def slow(detector, period, *rest):
+    time.sleep(2.5 if period == 40 else 0)
+    return update(detector, period, *rest)
+
+Detector.update = slow
+"""
+    instances = [site.start(patch, session_timeout=1, max_poll_interval=1) for _ in range(2)]
+    for instance in instances:
+        instance.ready()
+    site.send("s", RECORDS)
+    site.drain()
+    wait_until(lambda: sum(instance.metric("periods_total") for instance in instances) == 70)
+    assert site.alerts("s") == expected_alerts("s", RECORDS)
+    assert site.reasons() == []
+
+
+def test_an_instance_that_wakes_after_its_streams_moved_is_fenced(site):
+    """It sleeps with the alert in hand and its membership already read, just before it commits."""
+    patch = """
+import os, signal
+from flowshift.streamer.kafka.transactions import Transactions
+commit = Transactions.commit
+
+def stalling(transactions, records, *rest):
+    records = list(records)
+    if any(record.topic.endswith("-alerts") for record in records):
+        Transactions.commit = commit
+        print("asleep", flush=True)
+        os.kill(os.getpid(), signal.SIGSTOP)
+    commit(transactions, records, *rest)
+
+Transactions.commit = stalling
+"""
+    site.send("s", RECORDS)
+    sleeper = site.start(patch, session_timeout=1)
+    sleeper.wait(lambda: "asleep" in sleeper.log)
+    site.start()
+    site.drain()
+    sleeper.process.send_signal(signal.SIGCONT)
+    sleeper.wait_for("kafka_errors_total", 1)
+    assert site.alerts("s") == expected_alerts("s", RECORDS)
+
+
+def test_a_stream_on_a_second_partition_is_reported_until_it_is_reset(site):
+    site.send("s", RECORDS[:30])
+    instances = [site.start(), site.start()]
+    site.drain()
+    with site.admin() as admin:
+        admin.create_partitions({site.topic: 2})
+    wait_until(lambda: len(site.ends(site.topic)) == 2)
+    site.send("s", RECORDS[30:33], partition=1)
+    site.send("new", RECORDS, partition=1)
+    site.drain()
+    assert site.reasons() == ["second_partition"] * 3
+    wait_until(lambda: "lives on partition 0" in instances[0].log + instances[1].log)
+    assert site.alerts("new") == expected_alerts("new", RECORDS)
+
+    assert site.command("reset", "s", "--wait", 120).returncode == 0
+    wait_until(lambda: all(each.get("/api/streams/s").status_code == 404 for each in instances))
+    site.send("s", RECORDS, partition=1)
+    site.drain()
+    assert site.alerts("s") == expected_alerts("s", RECORDS)
+
+
+def test_of_two_partitions_that_begin_a_stream_at_once_the_later_gives_way(new_site):
+    site = new_site(partitions=2)
+    blind = "from flowshift.streamer.daemon.task import DetectionTask as T\n"
+    blind += "T._obstacle = lambda *_: None; T._lost_contests = lambda _: []"
+    instances = [site.start(blind), site.start(blind)]
+    wait_until(lambda: all(each.get("/metrics").text.count("_records{") == 1 for each in instances))
+    for number in range(2):
+        site.send("s", RECORDS[: 30 - 10 * number], number)
+        site.drain()
+    for instance in instances:
+        instance.stop()
+
+    site.send("s", RECORDS[30:])
+    daemon = site.start()
+    daemon.wait_for("periods_total", 40)
+    daemon.wait(
+        lambda: daemon.rows("SELECT key FROM entries WHERE partition = 1") == [("#commit",)]
+    )
+    assert "1 gives way" in daemon.log
+    assert daemon.rows("SELECT partition, periods FROM streams") == [(0, 70)]
+    assert daemon.rows("SELECT count(*) FROM scores") == [(70,)]
+    assert site.alerts("s") == expected_alerts("s", RECORDS)

@@ -1,0 +1,118 @@
+import json
+import random
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from traffic import matrices
+
+from flowshift.core import Detector, StateError
+from flowshift.streamer.store.keys import parse_key
+from flowshift.streamer.store.loading import load_detector, load_segment
+from flowshift.streamer.store.recorder import Recorder
+from flowshift.streamer.store.settings import Retention
+from flowshift.streamer.store.tables import Store, connect_read_only
+
+TABLES = ("streams", "scores", "events", "segments")
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store(tmp_path / "store?#.sqlite")) as store:
+        yield store
+
+
+def fill(store, stream, periods, retention=None, seed=0):
+    """Commits at random moments."""
+    chance, results = random.Random(seed), []
+    recorder, detector = Recorder(store, retention), Detector(stream=stream)
+    for period, matrix in periods:
+        results.append(detector.update(period, matrix))
+        recorder.record(detector, results[-1])
+        if chance.random() < 0.2:
+            recorder.commit()
+    recorder.save(detector)
+    recorder.commit()
+    return detector, results
+
+
+def rows(store, query):
+    return store.connection.execute(query).fetchall()
+
+
+def everything(store):
+    return [rows(store, f"SELECT * FROM {table} ORDER BY 1, 2") for table in TABLES]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_reader_sees_all_that_was_recorded(store, seed):
+    detector, results = fill(store, "a/b", matrices("a", 150), seed=seed)
+    events = [event for result in results for event in result.events]
+    assert rows(store, "SELECT period, score FROM scores") == [(r.period, r.score) for r in results]
+    saved = rows(store, "SELECT alert FROM events ORDER BY detected_instant, kind")
+    assert [json.loads(alert)["id"] for (alert,) in saved] == [event.id for event in events] != []
+    assert store.status("a/b").segment_start == detector.segment.start
+    with closing(connect_read_only(store.path)) as connection:
+        assert load_detector(connection, "a/b").to_bytes() == detector.to_bytes()
+        assert load_segment(connection, "a/b", 1).start == 0
+        assert load_detector(connection, "b") is None
+
+
+def test_a_resumed_segment_is_no_longer_listed_as_closed(store):
+    counts = np.random.default_rng(0).poisson(30, (50, 12, 12))
+    counts[40:42, :4, :4] *= 5
+    _, results = fill(store, "s", enumerate(counts))
+    assert "reverted" in [event.kind for result in results for event in result.events]
+    assert rows(store, "SELECT number, start, end FROM segments") == [(2, 40, 41)]
+    status = store.status("s")
+    assert (status.segment, status.segment_start, status.changed_at) == (1, 0, None)
+
+
+def test_retention_bounds_scores_events_segments_and_entries(store):
+    def blatant(periods):
+        chance = np.random.default_rng(0)
+        for period in range(periods):
+            rates = np.full((8, 8), 30.0)
+            rates[period // 40 % 8, :4] *= 8
+            yield period, chance.poisson(rates)
+
+    _, results = fill(store, "s", blatant(1000), Retention(periods=100, segments=2))
+    ((first, count),) = rows(store, "SELECT min(period), count(*) FROM scores")
+    assert 100 <= count == 1000 - first < 164
+    kept = {event.id for result in results[first:] for event in result.events}
+    assert {name for (name,) in rows(store, "SELECT id FROM events")} == kept != set()
+    assert len(rows(store, "SELECT * FROM segments")) == 2 < results[-1].segment - 1
+    assert len(store.keys(0)) <= len(kept) + 2 * 2 + 3 + 2
+
+
+def test_the_tables_can_be_rebuilt_from_the_entries(store):
+    fill(store, "a", matrices("a", 700))
+    fill(store, "b", matrices("b", 50))
+    before = everything(store)
+    store.connection.executescript("".join(f"DELETE FROM {table};" for table in TABLES))
+    store.rebuild(0, map(parse_key, store.keys(0)))
+    assert everything(store) == before
+
+
+def test_forgetting_a_stream_leaves_those_with_like_names(store):
+    for stream in ("/a", "b/a", "%"):
+        fill(store, stream, matrices(stream))
+    before, keys = everything(store), store.keys(0)
+    fill(store, "a", matrices("a"))
+    recorder = Recorder(store)
+    recorder.forget("a")
+    recorder.commit()
+    assert (everything(store), store.keys(0)) == (before, keys)
+
+
+def test_a_damaged_value_and_a_newer_file_are_errors(store):
+    fill(store, "s", matrices("s", 5))
+    store.connection.execute("UPDATE entries SET value = substr(value, 1, 60)")
+    store.commit()
+    with pytest.raises(StateError, match="damaged"):
+        store.get(0, "detector//s")
+    with closing(sqlite3.connect(store.path)) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    with pytest.raises(StateError, match="format 99"):
+        Store(store.path)
