@@ -23,11 +23,13 @@ def probe_routes(backend: Backend) -> APIRouter:
         return Response(encode(backend.registry), media_type=content_type)
 
     # The probes are coroutines, so that they never wait for a thread behind slow requests.
+    @router.head("/healthz", include_in_schema=False)
     @router.get("/healthz", responses=_FAILING)
     async def liveness() -> Response:
         """Whether the daemon's loop is turning. If not, restart it."""
         return _answer(backend.liveness)
 
+    @router.head("/readyz", include_in_schema=False)
     @router.get("/readyz", responses=_FAILING)
     async def readiness() -> Response:
         """Whether the daemon has its state and is taking input."""

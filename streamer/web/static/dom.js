@@ -72,12 +72,14 @@ export function pagedList(fetchPage, size, drawPage) {
   let latest = 0;
   async function load(wanted = offset) {
     const request = ++latest;
+    offset = wanted;
     const page = await fetchPage(wanted);
     if (request !== latest) return;
     if (!page.items.length && wanted > 0) return load(0);
-    offset = wanted;
-    if (shown === JSON.stringify(page)) return; // redrawing would drop the reader's selection
-    shown = JSON.stringify(page);
+    // Redrawing drops the reader's selection, so it waits for news, or for "a minute ago" to age.
+    const version = JSON.stringify([page, new Date().getMinutes()]);
+    if (shown === version) return;
+    shown = version;
     const turn = (text, to, allowed) =>
       h("button", {disabled: allowed ? null : "", onclick: () => load(to)}, text);
     fill(element, drawPage(page), page.total > size && h("nav.pager",
@@ -89,9 +91,8 @@ export function pagedList(fetchPage, size, drawPage) {
 }
 
 /** A box that holds `draw(width)`, and draws it again when its width changes. */
-export function chartBox(draw) {
-  const box = h("div.chart");
-  let width = 0;
+export function chartBox(draw, width = 0) {
+  const box = h("div.chart", width > 0 && draw(width));
   new ResizeObserver(() => {
     if (!box.clientWidth || box.clientWidth === width) return;
     width = box.clientWidth;

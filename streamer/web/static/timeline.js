@@ -19,8 +19,8 @@ export function timeline(stream, focus) {
     const data = within(await get(stream, "/timeline", wanted), wanted);
     if (range !== wanted) return;
     zoomOut.hidden = range.start == null && range.end == null;
-    fill(charts, data.points.length
-      ? chartBox((width) => draw(stream, data, focus, width, load))
+    fill(charts, data.points.length // drawn at once if it can be, or an update would flicker
+      ? chartBox((width) => draw(stream, data, focus, width, load), charts.clientWidth)
       : h("p.quiet", "No scores are kept for this stretch."));
   }
 

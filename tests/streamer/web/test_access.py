@@ -36,6 +36,7 @@ def test_probes_and_metrics(recorded):
     Counter("things", "Things.", registry=registry).inc()
     with serving(recorded.path, registry=registry, readiness=lambda: "joining") as url:
         metrics, live, ready = (httpx.get(url + path) for path in OPEN)
+        assert httpx.head(f"{url}/readyz").status_code == 503
     assert "things_total 1.0" in metrics.text
     assert (live.status_code, ready.status_code, ready.text) == (200, 503, "joining\n")
 

@@ -173,6 +173,20 @@ def test_a_link_leads_through_sign_in_to_the_owner(page, recorded, tmp_path):
     assert "401" in page.problems.pop()
 
 
+def test_the_page_works_under_a_proxys_path(page, address):
+    def proxy(route):
+        route.fulfill(response=route.fetch(url=route.request.url.replace("/ops/", "/", 1)))
+
+    requested = []
+    page.on("request", lambda sent: requested.append(sent.url))
+    page.route(f"{address}/ops/**", proxy)
+    page.goto(f"{address}/ops/")
+    follow(page, page.get_by_role("link", name="burst"))
+    expect(chart(page, "Score")).to_be_visible()
+    assert all(url.startswith(f"{address}/ops/") for url in [*requested, page.url])
+    page.unroute_all(behavior="ignoreErrors")
+
+
 def test_ten_thousand_nodes_get_labels_that_do_not_overlap(page, tmp_path):
     random, size = np.random.default_rng(0), 10_000
     rows, columns = np.arange(size).repeat(2), random.integers(size, size=2 * size)
