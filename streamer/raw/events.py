@@ -78,6 +78,7 @@ class EventReader:
         self._stream = getter(settings.stream, DEFAULT_STREAM)
         self._skips = [(getter(name, None), set(skip)) for name, skip in settings.skip.items()]
 
+        self._prefixes = settings.ipv4_prefix, settings.ipv6_prefix
         self._sources = _Names(lambda value: self._node(value, "source", settings.source))
         self._targets = _Names(lambda value: self._node(value, "target", settings.target))
         self._streams = _Names(lambda value: _name(value, "stream", settings.stream))
@@ -125,9 +126,10 @@ class EventReader:
         return Span(start // SECOND, self._buckets.end(start) // SECOND, name)
 
     def _node(self, value: str | int | None, side: str, field: str) -> str:
-        name = _name(value, side, field)
-        prefixes = self._settings.ipv4_prefix, self._settings.ipv6_prefix
-        return name if prefixes == (None, None) else network(name, *prefixes)
+        prefix = None
+        if isinstance(value, str) and self._prefixes != (None, None):
+            prefix = network(value, *self._prefixes)
+        return prefix or _name(value, side, field)
 
     def _future(self, seconds: int, arrival: int) -> FutureEventError:
         dated, came = (clock_time(time * SECOND, self._buckets.zone) for time in (seconds, arrival))

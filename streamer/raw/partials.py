@@ -11,7 +11,7 @@ PARTITIONS = 6
 _RECORD_BYTES = 900_000
 
 
-class Span(Struct, array_like=True, frozen=True, gc=False):
+class Span(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
     start: int
     end: int
     name: str  # as the detector will know the period

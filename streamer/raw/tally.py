@@ -43,7 +43,8 @@ class Tally:
 
     def flows(self) -> Flows:
         """Raises FlowError if the period went over a limit: part of it would look like a change."""
-        self._sum_up()
+        if len(self._counts) > _LEAST_TO_SUM:  # below that, repeated pairs cost less than summing
+            self._sum_up()
         if self._problem:
             raise FlowError(self._problem)
         arrays = map(np.array, (self._rows, self._columns, self._counts))

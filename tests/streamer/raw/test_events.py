@@ -165,7 +165,7 @@ def test_prefixes_agree_with_the_standard_library():
         wanted = ipaddress.ip_network((address, length), strict=False)
         assert ipaddress.ip_network(network(address.exploded, length, length)) == wanted
     assert network("::ffff:192.0.2.9", 24, 48) == "192.0.2.0/24"
-    assert [network(name, 24, None) for name in ("web-1", "::1", "\0")] == ["web-1", "::1", "\0"]
+    assert [network(name, 24, None) for name in ("web-1", "::1", "\0")] == [None] * 3
 
 
 def test_days_stretch_with_daylight_saving():
