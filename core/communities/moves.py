@@ -1,4 +1,8 @@
-"""Moves of single nodes, which on a contracted graph are moves of whole groups."""
+"""Moves of single nodes, which on a contracted graph are moves of whole groups.
+
+A node gains, in a community, its weight to it less what it sends times what the community receives,
+and the reverse. Each kernel spells that out, since a call for each node costs more than the sum.
+"""
 
 import numpy as np
 
@@ -7,7 +11,11 @@ from flowshift.core.communities.graph import Graph
 
 # A gain below this share of a node's weight is rounding error, and chasing it might never end.
 ROUNDING = 1e-11
-SHUFFLED_RUNS = 4096
+RUN, WINDOW = 32, 2048
+# Near-ties in `gather` go either way, or each try would form the same groups.
+JITTER = 0.1
+# In `anneal`, a node whose best move costs this many times the heat is passed over for a while.
+FROZEN, FROZEN_SWEEPS = 8, 4
 
 
 @kernel
@@ -19,32 +27,50 @@ def _draw(state: int) -> tuple[int, float]:
 
 @kernel
 def _shuffled(count: int, state: int) -> Ids:
-    """Nodes in random order. A large graph's come in short runs, which are far faster to read."""
-    run = 1 + count // SHUFFLED_RUNS
-    firsts, order = np.empty((count + run - 1) // run, np.uint32), np.empty(count, np.uint32)
-    for index in range(len(firsts)):
+    """Nodes in random order, except that reads should hit the cache.
+
+    Runs of consecutive nodes are shuffled, and then the nodes within each window of that order.
+    """
+    firsts, order = np.empty((count + RUN - 1) // RUN, np.uint32), np.empty(count, np.uint32)
+    for run in range(len(firsts)):
         state, chance = _draw(state)
-        place = int(chance * (index + 1))
-        firsts[index] = firsts[place]
-        firsts[place] = index * run
+        place = int(chance * (run + 1))
+        firsts[run] = firsts[place]
+        firsts[place] = run * RUN
     filled = 0
     for first in firsts:
-        for node in range(first, min(first + run, count)):
-            order[filled] = node
+        for node in range(first, min(first + RUN, count)):
+            state, chance = _draw(state)
+            place = filled - int(chance * (filled % WINDOW + 1))
+            order[filled] = order[place]
+            order[place] = node
             filled += 1
     return order
 
 
 @kernel
+def _totals(graph: Graph, labels: Ids) -> tuple[Floats, Floats]:
+    """What each community sends and receives."""
+    sent, received = np.zeros(len(labels)), np.zeros(len(labels))
+    for node in range(len(labels)):
+        sent[labels[node]] += graph.sent[node]
+        received[labels[node]] += graph.received[node]
+    return sent, received
+
+
+@kernel
 def move_nodes(graph: Graph, labels: Ids, seed: int) -> int:
+    """Move each node to the community that gains most, and return the number of moves.
+
+    Only the neighbours of a node that moved are looked at again.
+    """
     starts, neighbours, weights, sent, received, _ = graph
     count = len(labels)
-    all_sent, all_received, pull = np.zeros(count), np.zeros(count), np.zeros(count)
+    all_sent, all_received = _totals(graph, labels)
+    pull = np.zeros(count)  # a node's weight to each community; those not at 0 are listed in `near`
     sizes, waiting = np.zeros(count, np.uint32), np.zeros(count, np.uint32)
     near, unused = np.empty(count + 1, np.uint32), np.empty(count, np.uint32)
     for node in range(count):
-        all_sent[labels[node]] += sent[node]
-        all_received[labels[node]] += received[node]
         sizes[labels[node]] += 1
         waiting[node] = 1
     spare = 0
@@ -102,6 +128,10 @@ def move_nodes(graph: Graph, labels: Ids, seed: int) -> int:
 
 @kernel
 def gather(graph: Graph, labels: Ids, seed: int) -> tuple[Ids, int]:
+    """Form small connected groups inside each community: each node's group, and their number.
+
+    This is the refinement of Traag's Leiden method. A node that is still alone joins a neighbour.
+    """
     starts, neighbours, weights, sent, received, _ = graph
     count = len(labels)
     all_sent, all_received, pull = np.zeros(count), np.zeros(count), np.zeros(count)
@@ -125,6 +155,8 @@ def gather(graph: Graph, labels: Ids, seed: int) -> tuple[Ids, int]:
             part = near[index]
             gain = pull[part] - sent[node] * all_received[part] - received[node] * all_sent[part]
             pull[part] = 0
+            seed, chance = _draw(seed)
+            gain *= 1 + JITTER * chance
             if gain > most:
                 best, most = part, gain
         if best != node:
@@ -142,16 +174,14 @@ def gather(graph: Graph, labels: Ids, seed: int) -> tuple[Ids, int]:
 
 @kernel
 def anneal(graph: Graph, labels: Ids, heat: float, sweeps: int, seed: int) -> None:
+    """Let nodes cross borders even at a loss, ever less readily as the heat falls."""
     starts, neighbours, weights, sent, received, _ = graph
     count = len(labels)
-    all_sent, all_received, pull = np.zeros(count), np.zeros(count), np.zeros(count)
-    near = np.empty(count + 1, np.uint32)
+    all_sent, all_received = _totals(graph, labels)
+    pull, near = np.zeros(count), np.empty(count + 1, np.uint32)
     wake = np.zeros(count, np.uint32)
-    for node in range(count):
-        all_sent[labels[node]] += sent[node]
-        all_received[labels[node]] += received[node]
     for sweep in range(sweeps):
-        t = heat * (1 - sweep / sweeps)
+        warmth = heat * (1 - sweep / sweeps)
         for node in range(count):
             if wake[node] > sweep:
                 continue
@@ -170,11 +200,11 @@ def anneal(graph: Graph, labels: Ids, heat: float, sweeps: int, seed: int) -> No
                 pull[label] = 0
                 if gain > most and label != own:
                     best, most = label, gain
-            if most < stay - 8 * t:
-                wake[node] = sweep + 4
+            if most < stay - FROZEN * warmth:
+                wake[node] = sweep + FROZEN_SWEEPS
                 continue
             seed, chance = _draw(seed)
-            if chance * (1 + np.exp((stay - most) / t)) < 1:
+            if chance * (1 + np.exp((stay - most) / warmth)) < 1:
                 labels[node] = best
                 all_sent[best] += out
                 all_received[best] += into

@@ -10,10 +10,10 @@ import numpy as np
 from flowshift.core.arrays import Ids, Longs
 from flowshift.core.communities import paper, whales
 from flowshift.core.communities.arcs import Kind, build_graph, read_arcs
-from flowshift.core.communities.stopping import Deadline
 from flowshift.core.communities.descent import descend
-from flowshift.core.communities.propagation import importance_order, propagate
 from flowshift.core.communities.graph import Graph, connected, modularity
+from flowshift.core.communities.propagation import importance_order, propagate
+from flowshift.core.communities.stopping import Deadline
 
 Method = Literal["default", "idwoa", "dwoa"]
 

@@ -30,13 +30,13 @@ class Patience:
     """Runs out when a stretch of work has brought no gain worth having."""
 
     def __init__(self, graph: Graph, thorough: bool) -> None:
-        one_pass = _work(graph)
+        self._one_pass = one_pass = _work(graph)
         if thorough:
             self._least_gain, self._stretch = 1e-9, 20 * (graph.size + 10) * one_pass
         else:
-            # Many passes over a small graph, about a second's worth over a larger, never under 6.
+            # Many passes over a small graph, about a second's worth over a larger, never under 9.
             self._least_gain = 1e-4
-            self._stretch = max(min(400 * one_pass, 12_000_000), 6 * one_pass)
+            self._stretch = max(min(400 * one_pass, 16_000_000), 9 * one_pass)
         self._record, self._left = -math.inf, self._stretch
 
     def note(self, searched: Graph, modularity: float) -> None:
@@ -44,8 +44,9 @@ class Patience:
         if modularity > self._record + self._least_gain:
             self._record, self._left = modularity, self._stretch
 
-    def exhausted(self) -> bool:
-        return self._left <= 0
+    def lasts(self, passes: int = 0) -> bool:
+        """Whether enough is left for this many passes over the whole graph."""
+        return self._left > passes * self._one_pass
 
 
 def _work(graph: Graph) -> int:

@@ -11,29 +11,21 @@ import numpy as np
 
 from flowshift.core.arrays import Ids
 from flowshift.core.communities.descent import descend
-from flowshift.core.communities.graph import (
-    Graph,
-    contract,
-    labels_of_parts,
-    shared_parts,
-)
-from flowshift.core.communities.moves import gather
+from flowshift.core.communities.graph import Graph, contract, labels_of_parts, shared_parts
 from flowshift.core.communities.pod import TIE, Whale, cross, draw_move, ranked
 from flowshift.core.communities.stopping import Deadline, Patience
 
 POD = 8
+SCOUTS = 2
 GENERATIONS = 8
 # A hunt drops its weakest whale after each generation from this one on.
 CULL_FROM = 4
 # Heats are in units of the mean link's weight.
 FIRST_HEATS = 1.0, 0.5
 SPIRAL_HEAT = 0.55
-# Cloning goes on until this many clones have failed to gain CLONE_GAIN.
+# Polishing stops at the first try that gains less than this, and cloning at the fifth.
+LEAST_GAIN = 1e-5
 CLONE_FAILURES = 5
-CLONE_GAIN = 1e-5
-# With more links than this, every other pod hunts on a graph with a sixteenth of the nodes.
-LARGE = 100_000
-COARSENING = 16
 
 
 class Search:
@@ -44,28 +36,33 @@ class Search:
 
     def run(self) -> Ids:
         graph = self._graph
+        archive = [self._polish(self._scout())]
+        while self._patience.lasts(passes=2 * POD) and (pod := self._fresh(graph, POD)):
+            archive = ranked([*archive, self._polish(self._hunt(graph, pod))])[:POD]
+            archive[0] = self._clone(self._polish(self._hunt(graph, archive)))
+        return archive[0].labels
+
+    def _scout(self) -> Whale:
+        """The first round, and a very large graph's only one: few whales see the whole graph."""
+        graph = self._graph
         leader = self._settle(graph, graph.singletons())
         for heat in FIRST_HEATS:
-            leader = self._improve(leader, heat)
-        archive, coarse = [leader], False
-        while not self._done():
-            coarse = not coarse and len(graph.weights) > LARGE
-            ground, parts = self._coarsened(archive[0]) if coarse else (graph, graph.singletons())
-            pod = [
-                self._settle(ground, ground.singletons()) for _ in range(POD) if not self._done()
-            ]
-            if not pod:
-                break
-            winner = self._improve(_expanded(self._hunt(ground, pod), parts))
-            archive = ranked([*archive, winner])[:POD]
-            archive[0] = self._clone(self._improve(self._hunt(graph, archive)))
-        return archive[0].labels
+            if not self._done():
+                leader = leader.or_fitter(self._settle(graph, leader.labels, heat))
+        scouts = [leader, *self._fresh(graph, SCOUTS)]
+        if self._done():
+            return ranked(scouts)[0]
+        agreed, parts, pod = _contracted(graph, scouts)
+        return _expanded(self._hunt(agreed, pod + self._fresh(agreed, POD - len(pod))), parts)
+
+    def _fresh(self, graph: Graph, count: int) -> list[Whale]:
+        return [self._settle(graph, graph.singletons()) for _ in range(count) if not self._done()]
 
     def _hunt(self, graph: Graph, pod: list[Whale]) -> Whale:
         """Move the whales until one is left. What they all agree on is contracted as they go."""
         nodes, generation = graph.singletons(), 0
         while len(pod := _distinct(pod)) > 1 and not self._done():
-            graph, parts, pod = self._contracted(graph, pod)
+            graph, parts, pod = _contracted(graph, pod)
             nodes = parts[nodes]
             progress = min(generation / GENERATIONS, 1)
             moved = [self._move(graph, pod, index, progress) for index in range(len(pod))]
@@ -112,33 +109,17 @@ class Search:
                 labels = labels_of_parts(leader.labels, nodes, graph.size)
                 broken = labels == labels[self._random.integers(graph.size)]
                 clone = self._settle(graph, np.where(broken, nodes, labels))
-            failures += clone.fitness < leader.fitness + CLONE_GAIN
+            failures += clone.fitness < leader.fitness + LEAST_GAIN
             leader = leader.or_fitter(clone)
         return leader
 
-    def _contracted(self, graph: Graph, pod: list[Whale]) -> tuple[Graph, Ids, list[Whale]]:
-        """The graph of the parts that every whale keeps together, and the pod on that graph."""
-        parts, count = pod[0].labels, graph.size
-        for whale in pod[1:]:
-            parts, count = shared_parts(graph, parts, whale.labels)
-        pod = [Whale(labels_of_parts(whale.labels, parts, count), whale.fitness) for whale in pod]
-        return contract(graph, parts, count), parts, pod
-
-    def _coarsened(self, leader: Whale) -> tuple[Graph, Ids]:
-        """A graph of small groups, none of which crosses the leader's borders."""
-        graph, nodes, labels = self._graph, self._graph.singletons(), leader.labels
-        while graph.size * COARSENING > self._graph.size:
-            parts, count = gather(graph, labels, int(self._random.integers(2**47)))
-            if count == graph.size:
-                break
-            graph, labels = contract(graph, parts, count), labels_of_parts(labels, parts, count)
-            nodes = parts[nodes]
-        return graph, nodes
-
-    def _improve(self, whale: Whale, heat: float = 0.0) -> Whale:
-        if self._deadline.near():
-            return whale
-        return whale.or_fitter(self._settle(self._graph, whale.labels, heat))
+    def _polish(self, whale: Whale) -> Whale:
+        """Descend on the whole graph for as long as that pays."""
+        gain = math.inf
+        while gain > LEAST_GAIN and not self._deadline.near():
+            polished = self._settle(self._graph, whale.labels)
+            gain, whale = polished.fitness - whale.fitness, whale.or_fitter(polished)
+        return whale
 
     def _settle(self, graph: Graph, labels: Ids, heat: float = 0.0) -> Whale:
         whale = Whale.at(graph, descend(graph, labels, self._random, heat * self._mean_weight))
@@ -146,7 +127,16 @@ class Search:
         return whale
 
     def _done(self) -> bool:
-        return self._deadline.near() or self._patience.exhausted()
+        return self._deadline.near() or not self._patience.lasts()
+
+
+def _contracted(graph: Graph, pod: list[Whale]) -> tuple[Graph, Ids, list[Whale]]:
+    """The graph of the parts that every whale keeps together, and the pod on that graph."""
+    parts, count = pod[0].labels, graph.size
+    for whale in pod[1:]:
+        parts, count = shared_parts(graph, parts, whale.labels)
+    pod = [Whale(labels_of_parts(whale.labels, parts, count), whale.fitness) for whale in pod]
+    return contract(graph, parts, count), parts, pod
 
 
 def _distinct(pod: list[Whale]) -> list[Whale]:
