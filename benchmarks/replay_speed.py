@@ -18,7 +18,7 @@ PEER = """
 import sys
 import numpy as np, pandas as pd, ruptures
 rows = pd.read_csv(sys.argv[1], dtype={"source": str, "target": str})
-table = rows.pivot_table("count", "period", ["source", "target"], "sum", fill_value=0).to_numpy(float)
+table = rows.pivot_table("count", "period", ["source", "target"], "sum", fill_value=0).to_numpy()
 signal = np.sqrt(table / table.sum(axis=1, keepdims=True))
 print(ruptures.KernelCPD("rbf", min_size=2).fit(signal).predict(pen=3))
 """

@@ -87,11 +87,12 @@ class Cleaner:
         self._check_kinds(batch, streams, periods, keep)
 
         flows = Flows(sources.values, targets.values, sources.codes, targets.codes, counts)
-        rows = slice(None) if keep.all() else keep
+        if keep.all():
+            return Chunk(streams.values, streams.codes, periods.values, periods.codes, flows)
         return Chunk(
-            *used_names(streams.values, streams.codes[rows]),
-            *used_names(periods.values, periods.codes[rows]),
-            flows if keep.all() else take_pairs(flows, keep),
+            *used_names(streams.values, streams.codes[keep]),
+            *used_names(periods.values, periods.codes[keep]),
+            take_pairs(flows, keep),
         )
 
     def _names(self, batch: Batch, role: str) -> _Cells:
@@ -148,9 +149,13 @@ class Cleaner:
 
     def _check_kinds(self, batch: Batch, streams: _Cells, periods: _Cells, keep: Flags) -> None:
         """A stream's periods are all numbers or all times."""
+        kinds = np.array([isinstance(period, int) for period in periods.values])
+        if keep.all() and kinds.all() == kinds.any():  # the usual case needs no pass over the rows
+            kind = bool(kinds[0])
+            if all(self._numbered.setdefault(name, kind) == kind for name in streams.values):
+                return
         rows = keep.nonzero()[0]
         codes = streams.codes[rows]
-        kinds = np.array([isinstance(period, int) for period in periods.values])
         is_number = kinds[periods.codes[rows]]
         expected = np.zeros(len(streams.values), np.bool_)
         expected[codes[::-1]] = is_number[::-1]  # each stream's first row is written last
@@ -160,7 +165,8 @@ class Cleaner:
             row = int(rows[odd.argmax()])
             raise UserError(
                 f"{batch.place(row)}: the period {periods.texts[periods.codes[row]]!r:.60} "
-                "does not go with the earlier ones: a stream has either numbers or dates"
+                "does not go with the earlier ones: a stream has either numbers or dates "
+                "(--date-format says which)"
             )
 
     def _refuse(self, batch: Batch, cells: _Cells, keep: Flags) -> Flags:

@@ -41,6 +41,7 @@ _EMBEDDED = [
         _YEAR,
     )
 ]
+_COMPACT_DATE = re.compile(rf"{_YEAR}(0[1-9]|1[0-2])[0-3]\d")
 _COMPACT_TIME = re.compile(r"20[0-3]\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d){0,2}")
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -73,13 +74,19 @@ class DateReader:
     def _formatted(self, text: str) -> Period:
         if self._pattern == "epoch":
             return epoch_time(float(text) if "." in text else int(text))
+        if self._pattern == "number":
+            return parse_period(int(text))
         if self._pattern == "excel":
             return _EXCEL_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
         return datetime.strptime(text, str(self._pattern))
 
     def _spelled(self, text: str) -> Period:
+        if text[:-2].isdigit():
+            text = text.removesuffix(".0")
+        if _COMPACT_DATE.fullmatch(text):
+            return date.fromisoformat(text)
         try:
-            return parse_period(text.removesuffix(".0") if text[:-2].isdigit() else text)
+            return parse_period(text)
         except FlowError:
             text = normalize("NFKC", text)
         clock = _CLOCK.search(text)
@@ -119,6 +126,8 @@ def _readings(text: str) -> dict[str | None, date]:
     if quarter := _QUARTER.fullmatch(text):
         year, number = quarter[1] or quarter[4], quarter[2] or quarter[3]
         return {None: date(int(year), 3 * int(number) - 2, 1)}
+    if re.fullmatch(r"\d{4}\.\d", text):  # 2024.1 may be what a spreadsheet made of 2024.10
+        raise ValueError
     parts = [part for part in _GAPS.split(text) if part]
     shape = "".join(_kind(part) for part in parts)
     certain = {"YN": "ym", "NY": "my", "YNN": "ymd", "YW": "ym", "WY": "my", "YWN": "ymd"}
@@ -150,6 +159,15 @@ def _date(parts: list[str], order: str) -> date:
     if len(named["y"]) < 4:
         year += 2000 if year < 69 else 1900
     return date(year, _MONTHS.get(named["m"]) or int(named["m"]), int(named.get("d", 1)))
+
+
+def likely_format(number: int) -> str | None:
+    """The --date-format under which this period number would be a date of our times."""
+    if 36_526 <= number < 55_000:
+        return "excel"
+    if _COMPACT_DATE.fullmatch(f"{number}01"):
+        return "%Y%m"
+    return "epoch" if number > 10**9 and is_unix_time(number) else None
 
 
 def is_unix_time(number: float) -> bool:

@@ -5,10 +5,10 @@ a temporary SQLite file, so memory follows the largest period and not the input.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
 from typing import Any, Self
 
 import msgspec
@@ -31,9 +31,9 @@ StreamPeriod = tuple[str, Period, Flows]
 class Chunk:
     """Flows of any streams and periods: pair k is in `streams[stream_codes[k]]`, and so on."""
 
-    streams: list[str]
+    streams: Sequence[str]
     stream_codes: Ints
-    periods: list[Period]
+    periods: Sequence[Period]
     period_codes: Ints
     flows: Flows
 
@@ -171,9 +171,14 @@ class _Sorted:
         )
         moments = np.array([instant(period) for period, _ in spellings], np.int64)
         distinct, ranks = np.unique(moments, return_inverse=True)
-        keys = stream_codes.astype(np.int64) * len(distinct) + ranks[period_codes]
-        order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
-        groups = np.split(order, np.diff(keys[order]).nonzero()[0] + 1)
+        keys = stream_codes.astype(np.int64) * len(distinct) + ranks.take(period_codes)
+        if (keys[1:] >= keys[:-1]).all():
+            order = np.arange(len(keys))
+        else:  # numpy sorts narrow integers by radix
+            order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
+            keys = keys[order]
+        edges = [0, *((keys[1:] != keys[:-1]).nonzero()[0] + 1).tolist(), len(keys)]
+        groups = (order[start:end] for start, end in pairwise(edges))
         spans = (
             (streams[stream_codes[rows[0]]], spellings[period_codes[rows[0]]][0], rows)
             for rows in groups

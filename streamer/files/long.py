@@ -133,8 +133,19 @@ class LongReader:
                 value = self._period_from_name()
             if value is not None:
                 self._constants[role] = Constant(value)
+        if "period" in columns and not options.period_column:
+            self._check_periods_do_not_recur(columns["period"][0])
         if "count" not in columns and not options.count_column:
             self._check_rows_are_events()
+
+    def _check_periods_do_not_recur(self, at: int) -> None:
+        """Hour 7 of every day would silently be added up."""
+        name = self._layout.header[at]
+        cells = [tidy(row[at]) for _, row in self._table.head[self._layout.skip :] if at < len(row)]
+        is_small = any(cell.isdecimal() and len(cell) < 4 for cell in cells)
+        if is_small and fold(name) in ("hour", "day", "week", "month"):
+            problem = f"the numbers in {name!r} may be only a part of the period"
+            raise self._ask("period", problem, ", joining columns as in year+month if need be")
 
     def _period_from_name(self) -> str:
         dates = [] if self._options.period_column else self._unused(looks_like_date)

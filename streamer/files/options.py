@@ -75,7 +75,7 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     add("--encoding", type=_flag(_encoding), metavar="NAME", help="such as cp1252 (default: UTF-8)")
     add("--decimal", choices=["point", "comma"], help="the decimal mark")
     add("--date-order", choices=["dmy", "mdy", "ymd"], help="for dates such as 01/02/2024")
-    add("--date-format", metavar="FORMAT", help="a strptime format, `epoch` or `excel`")
+    add("--date-format", metavar="FORMAT", help="a strptime format, `epoch`, `excel` or `number`")
     add("--skip-bad-rows", action="store_true", help="count unreadable rows and carry on")
 
 

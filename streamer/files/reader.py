@@ -13,6 +13,7 @@ from flowshift.core.periods import instant
 from flowshift.streamer.errors import UserError
 from flowshift.streamer.files.cleaning import Cleaner
 from flowshift.streamer.files.counts import CountReader
+from flowshift.streamer.files.dates import likely_format
 from flowshift.streamer.files.history import Chunk, History
 from flowshift.streamer.files.long import LongReader
 from flowshift.streamer.files.options import FileOptions
@@ -106,7 +107,17 @@ class _Reading:
                 chunk = self._cleaner.clean(batch, counter, header)
                 if not self._options.every:
                     _refuse_events(batch, chunk)
+                if not (self.history.rows or self._options.date_format):
+                    self._note_numbers(chunk)
                 yield chunk
+
+    def _note_numbers(self, chunk: Chunk) -> None:
+        formats = {isinstance(p, int) and likely_format(p) for p in chunk.periods}
+        if len(formats) == 1 and (pattern := formats.pop()):
+            note = (
+                f"the periods are read as numbers; if they are dates, give --date-format {pattern}"
+            )
+            self._remarks.notes[note] += 1
 
     def _nothing_found(self, sources: list[Source]) -> str:
         options = self._options

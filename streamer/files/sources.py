@@ -94,13 +94,14 @@ def _files_in(folder: Path, remarks: Remarks) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise error
 
-    files = []
+    files, links = [], []
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]
         files += [Path(parent, name) for name in names if not name.startswith(_HIDDEN)]
-    others = sorted(file.name for file in files if _suffix(file) not in _TABLE_SUFFIXES)
+        links += [name for name in folders if Path(parent, name).is_symlink()]
+    others = sorted(links + [file.name for file in files if _suffix(file) not in _TABLE_SUFFIXES])
     if others:
-        remarks.notes[f"{folder}: passed over what is no table: {', '.join(others):.200}"] += 1
+        remarks.notes[f"{folder}: passed over {', '.join(others):.200}"] += 1
     return sorted(file for file in files if _suffix(file) in _TABLE_SUFFIXES)
 
 

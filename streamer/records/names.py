@@ -67,7 +67,7 @@ def join_numbered(sides: Sequence[tuple[Sequence[Name], Ints]]) -> tuple[list[Na
     distinct, positions = number_names([name for names, _ in sides for name in names])
     renumbered, offset = [], 0
     for names, numbers in sides:
-        renumbered.append(positions[offset:][numbers])
+        renumbered.append(positions[offset:].take(numbers))
         offset += len(names)
     return distinct, np.concatenate(renumbered)
 
@@ -79,11 +79,14 @@ def take_pairs(flows: Flows, pairs: Any) -> Flows:
     return Flows(sources, targets, rows, columns, flows.counts[pairs])
 
 
-def used_names(names: Sequence[Name], numbers: Ints) -> tuple[list[Name], Ints]:
+def used_names(names: Sequence[Name], numbers: Ints) -> tuple[Sequence[Name], Ints]:
+    """Only the names that the numbers use; the very same list if that is all of them."""
     if len(names) > 8 * len(numbers):  # sorting a few numbers beats a pass over all the names
         used, renumbered = np.unique(numbers, return_inverse=True)
     else:
-        is_used = np.bincount(numbers, minlength=len(names)) > 0
-        used = is_used.nonzero()[0].astype(np.int32)
-        renumbered = (is_used.cumsum() - 1).take(numbers)
+        uses = np.bincount(numbers, minlength=len(names))
+        used = uses.nonzero()[0].astype(np.int32)
+        if len(used) == len(names):
+            return names, numbers
+        renumbered = ((uses > 0).cumsum() - 1).take(numbers)
     return [names[number] for number in used.tolist()], renumbered.astype(np.int32)

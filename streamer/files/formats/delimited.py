@@ -25,6 +25,8 @@ from flowshift.streamer.files.table import (
     Table,
 )
 
+MAX_COLUMNS = 100_000
+
 _SEPARATORS = "\t;|,"  # in a tie the first wins, since commas are common in names and numbers
 _BLOCK_BYTES = 2**21
 
@@ -53,6 +55,10 @@ class DelimitedTable(Table):
             for cells in reader:
                 if ended:  # the reader looks past a line's end only from inside quotes
                     raise UserError(f"{self.place(line)}: a quote opens here and is never closed")
+                if len(cells) > MAX_COLUMNS:
+                    raise UserError(
+                        f"{self.place(line)}: it is over the limit of {MAX_COLUMNS:,} columns"
+                    )
                 if cells:
                     yield line, cells
                 line = reader.line_num + 1
@@ -97,7 +103,7 @@ def _has_odd_quotes(batch: pa.RecordBatch) -> bool:
     """Arrow keeps a quote that follows a space, and lets one left open swallow the file's end."""
     last_cells = batch.columns[-1][-1:].to_pylist()
     return any("\n" in cell or "\r" in cell for cell in last_cells) or any(
-        pc.any(pc.starts_with(column, " ")).as_py()
+        b'"' in column.buffers()[2].to_pybytes()
         and pc.any(pc.match_substring_regex(column, '^ +"')).as_py()
         for column in batch.columns
     )

@@ -50,13 +50,21 @@ def _choose(tables: list[SheetTable], wanted: str | None, source: Source) -> lis
     if wanted is not None:
         chosen = [table for table in tables if str(table.sheet).lower() == wanted.lower()]
     else:
-        chosen = [table for table in tables if any(any(cells) for _, cells in table.head)]
+        filled = [table for table in tables if any(any(cells) for _, cells in table.head)]
+        chosen = list(filter(_has_table, filled)) or filled
+        for table in set(filled) - set(chosen):
+            table.remarks.notes[f"passed over the sheet {table.sheet!r}, which has no table"] += 1
         if len(chosen) > 1 and not all(find_period(str(table.sheet)) for table in chosen):
             chosen = []
     if not chosen:
         names = ", ".join(repr(table.sheet) for table in tables)
         raise UserError(f"{source.name}: choose one of its sheets with --sheet: {names:.300}")
     return chosen
+
+
+def _has_table(sheet: Table) -> bool:
+    """As against a few lines of notes."""
+    return sum(sum(map(bool, cells)) > 2 for _, cells in sheet.head) > 1
 
 
 @contextmanager

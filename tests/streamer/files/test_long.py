@@ -70,6 +70,7 @@ SAME = {
     "dots": with_dates("02.01.2024", "13.01.2024"),
     "year first": with_dates("2024/1/2", "2024/01/13"),
     "month names": with_dates("2 Jan 2024", '"Sat, January 13th, 2024"'),
+    "no dashes": with_dates("20240102", "20240113"),
     "japanese": with_dates("2024年1月2日", "2024年1月13日"),
     "midnight": with_dates("2024-01-02 00:00:00", "1/13/2024 12:00 AM"),
 }
@@ -142,6 +143,9 @@ def test_the_message_names_the_line_and_the_option_that_settles_it(
         ("source,target,count\na,x,1\n", "no column period.*--period-column"),
         ("period,a,b,count\n" + BODY, "no column source.*--source-column"),
         ("1,2,3,4\n5,6,7,8\n", "--no-header"),
+        ("yr,month,source,target,count\n24,1,a,x,1\n", "part of the period.*--period-column"),
+        (HEADER + "2024.1,a,x,1\n", "line 2: the period '2024.1' is not a date"),
+        pytest.param("," * 100_000, "line 1: .*100,000 columns", id="endless columns"),
         (HEADER, "found no flows"),
         ("", "is empty"),
     ],
@@ -232,12 +236,12 @@ def test_workbook(tmp_path):
     for period, source, target, count in ROWS:
         source = 1 if source == "1" else source
         book.active.append([date.fromisoformat(period), source, target, float(count)])
-    book.create_sheet("Empty")
-    book.save(tmp_path / "f.xlsx")
-    assert read(tmp_path / "f.xlsx") == EXPECTED
     book.create_sheet("Notes").append(["by hand"])
     book.save(tmp_path / "f.xlsx")
-    with pytest.raises(UserError, match=r"--sheet: 'Sheet', 'Empty', 'Notes'"):
+    assert read(tmp_path / "f.xlsx") == EXPECTED
+    book.copy_worksheet(book.active)
+    book.save(tmp_path / "f.xlsx")
+    with pytest.raises(UserError, match=r"--sheet: 'Sheet', 'Notes', 'Sheet Copy'"):
         read(tmp_path / "f.xlsx")
     assert read(tmp_path / "f.xlsx", sheet="sheet") == EXPECTED
 
@@ -300,7 +304,7 @@ def test_events_are_not_taken_for_periods(file):
 
 @pytest.mark.parametrize(
     ("text", "pattern"),
-    [("20240501", "%Y%m%d"), ("202405011300", "%Y%m%d%H%M"), ("45413", "excel")],
+    [("202405011300", "%Y%m%d%H%M"), ("45413", "excel")],
 )
 def test_numbers_that_are_not_unix_times_need_a_format(file, text, pattern):
     path = file(f"{HEADER}{text},a,x,1\n")
@@ -330,6 +334,13 @@ def test_choosing_a_stream_and_a_window(file):
         read(path, stream="r")
     with pytest.raises(UserError, match="which are numbers"):
         read(path, since=date(2024, 1, 1))
+
+
+def test_numbers_that_may_be_dates(file):
+    with read_flows([file(HEADER + "45292,a,x,1\n")]) as history:
+        assert "--date-format excel" in history.notes[0]
+    found = read(file(HEADER + "20240131,a,x,1\n20240132,a,x,1\n"), date_format="number")
+    assert [key[1] for key in found] == ["20240131", "20240132"]
 
 
 def test_skipped_rows_are_counted(file):
