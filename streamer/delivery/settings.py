@@ -90,7 +90,8 @@ class DeliverySettings(BaseModel):
     )
     firing_for: timedelta = Field(
         timedelta(hours=1),
-        gt=timedelta(0),
+        ge=timedelta(minutes=1),
+        le=timedelta(days=30),
         description="how long an alert fires in Alertmanager, unless `reverted` ends it sooner",
     )
     receivers: dict[_ReceiverName, ReceiverSettings] = Field(
