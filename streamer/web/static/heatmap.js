@@ -6,6 +6,8 @@ import * as format from "format";
 const FONT_SIZE = 10;
 const MIN_LABEL_STEP = 10;
 const MAX_CELL = 40;
+const LEADING_SHARE = 0.15;
+const LEADING_WIDTH = 28;
 
 export function heatMaps(map) {
   const cells = map.expected.flatMap((values, row) =>
@@ -15,7 +17,7 @@ export function heatMaps(map) {
   const amounts = (key, title, hint) => card(title, hint, chart(title, amountColors(cells, key)));
   return {
     ratio: card("Observed against expected",
-      ["Rows send to columns, and numbers mark the blocks. Small flows are paler.",
+      ["Rows send to columns, and numbers mark the blocks. Small flows are paler; the rows and columns that moved most are wider.",
         isPooled && " “+12” means that a row or column pools 12 more nodes."],
       chart("Observed against expected", ratioColors(cells))),
     amounts: h("div.columns",
@@ -43,7 +45,7 @@ function ratioColors(cells) {
   const label = (observed) => format.shift({expected: 1, observed});
   return {
     color: (cell) => scale(doublings(cell)),
-    ramp: ramp(interpolate, [label(1 / limit), "as expected", label(limit)]),
+    ramp: ramp(interpolate, [`≤ ${label(1 / limit)}`, "as expected", `≥ ${label(limit)}`]),
   };
 }
 
@@ -65,18 +67,23 @@ function bandLabels(names, counts, room) {
 }
 
 /**
- * Shares out an axis. Where not every band has room for a label, those that moved most are kept
- * wide enough for one, and the rest are labelled as they fit.
+ * Shares out an axis. A band that holds much of the movement is drawn wide, or an attack on one
+ * host would be a speck. Where not every band has room for a label, those that moved most do.
  */
 function layOut(cells, key, length) {
   const moved = d3.rollup(cells,
     (band) => d3.sum(band, (cell) => (Math.sqrt(cell.observed) - Math.sqrt(cell.expected)) ** 2),
     (cell) => cell[key]);
   const ranked = d3.sort(moved.keys(), (band) => -moved.get(band));
-  const isTight = length / ranked.length < MIN_LABEL_STEP;
-  const wide = isTight ? ranked.slice(0, length / 3 / MIN_LABEL_STEP) : [];
-  const narrow = (length - wide.length * MIN_LABEL_STEP) / (ranked.length - wide.length);
-  const edges = [0, ...d3.cumsum(d3.range(ranked.length), (band) => (wide.includes(band) ? MIN_LABEL_STEP : narrow))];
+  const [even, total] = [length / ranked.length, d3.sum(moved.values())];
+  const widths = new Map();
+  for (const band of ranked) {
+    const wanted = moved.get(band) > LEADING_SHARE * total ? LEADING_WIDTH : MIN_LABEL_STEP;
+    if (wanted <= even || d3.sum(widths.values()) + wanted > 0.4 * length) break;
+    widths.set(band, wanted);
+  }
+  const rest = (length - d3.sum(widths.values())) / (ranked.length - widths.size);
+  const edges = [0, ...d3.cumsum(d3.range(ranked.length), (band) => widths.get(band) ?? rest)];
   const middle = (band) => (edges[band] + edges[band + 1]) / 2;
   const labelled = [];
   for (const band of ranked) {
@@ -89,12 +96,12 @@ function layOut(cells, key, length) {
 function draw(map, cells, label, color, available) {
   const room = Math.min(125, available * 0.3);
   const rows = bandLabels(map.sources, map.source_counts, room);
-  const columns = bandLabels(map.targets, map.target_counts, 105);
+  const columns = bandLabels(map.targets, map.target_counts, 125);
   const widest = (labels) => d3.max(labels, (text) => format.textWidth(text, FONT_SIZE));
   const marginLeft = Math.max(widest(rows) + 8, 44);
   const marginRight = 10;
   const cellWidth = Math.min(1.5 * MAX_CELL, (available - marginLeft - marginRight) / columns.length);
-  const cellHeight = Math.max(MIN_LABEL_STEP, Math.min(MAX_CELL, 540 / rows.length));
+  const cellHeight = Math.max(MIN_LABEL_STEP, Math.min(MAX_CELL, 560 / rows.length));
   const isUpright = widest(columns) + 4 < cellWidth;
   const marginTop = isUpright ? 24 : widest(columns) + 10;
   const describe = ({row, column, expected, observed}) => [

@@ -77,7 +77,7 @@ function membersCard({communities, total}, downloads) {
     };
     return h("li", marker(id),
       roles.has("node")
-        ? h("div", names(members.map((member) => member.name), size, 14))
+        ? h("div", names(members.map((member) => member.name), size, 10))
         : h("div", listed("source", "From"), listed("target", "To")),
       h("div.figures", h("strong", format.percent((sent + received) / 2 / total)),
         h("div.quiet", format.count(size, "node"))));
@@ -93,13 +93,13 @@ function changesCard(changes, previous, number) {
   const reshaped = changes.changes.filter(({kind}) => kind !== "kept").map(({kind, before, after}) =>
     h("li", h("span.badge.warming_up", kind),
       h("span", leaders("before", before), before.length > 0 && after.length > 0 && h("strong", " → "), leaders("after", after))));
-  const nodes = (key, word) => changes[`${key}_count`] > 0 && h("li", h("span.badge.warming_up", word),
-    h("span", names(changes[key].map((node) => node.name), changes[`${key}_count`], 20)));
+  const nodes = (key) => changes[`${key}_count`] > 0 && h("li", h("span.badge.warming_up", key),
+    h("span", names(changes[key].map((node) => node.name), changes[`${key}_count`], 6)));
   return card(`Against segment ${previous}`, null,
     h("p.lead", name(changes.summary)),
-    h("ul.rows.changes", reshaped, nodes("moved", "moved"), nodes("joined", "new"), nodes("left", "gone")),
     changes.overlaps.length > 0 && [
       h("p.hint", "Each ribbon carries the nodes that two communities share."),
       chartBox((width) => ribbons(changes, [previous, number], width)),
-    ]);
+    ],
+    h("ul.rows.changes", reshaped, nodes("moved"), nodes("joined"), nodes("left")));
 }
