@@ -14,10 +14,10 @@ NONE = 2**32 - 1
 
 
 class Graph(NamedTuple):
-    """Node v's neighbours are `neighbours[starts[v]:starts[v + 1]]`. Weights are shares of the total.
+    """Node v's neighbours are `neighbours[starts[v]:starts[v + 1]]`.
 
-    A link's weight counts both directions, and is listed at both ends. Self-loops are inside a
-    community whatever the partition, so only their sum is kept.
+    Weights are shares of the total. A link's counts both directions, and is listed at both ends.
+    Self-loops are inside a community whatever the partition, so only their sum is kept.
     """
 
     starts: Ids

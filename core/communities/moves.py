@@ -39,7 +39,7 @@ def _shuffled(count: int, state: int) -> Ids:
         firsts[place] = run * RUN
     filled = 0
     for first in firsts:
-        for node in range(first, min(first + RUN, count)):
+        for node in range(first, min(int(first) + RUN, count)):
             state, chance = _draw(state)
             place = filled - int(chance * (filled % WINDOW + 1))
             order[filled] = order[place]

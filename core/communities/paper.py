@@ -66,7 +66,7 @@ def idwoa(graph: Graph, bipartite: bool, random: np.random.Generator, deadline: 
             elif move == "spiral":
                 labels = _rounded(spiral(whale.labels, leader.labels, random.uniform(-1, 1)))
             else:
-                prey = inertia * leader.labels
+                prey = inertia * leader.labels.astype(np.float64)
                 labels = _rounded(encircle(whale.labels, prey, stride, 2 * random.random()))
             pod[index] = whale.or_fitter(Whale.at(graph, labels))
         pod = ranked(pod)
@@ -86,7 +86,7 @@ def encircle(whale: Ids, prey: Ids | Floats, stride: float, sway: float) -> Floa
 def spiral(whale: Ids, prey: Ids, turn: float) -> Floats:
     """|X* - X| e^l cos(2 pi l) + X*"""
     radius = math.exp(turn) * math.cos(2 * math.pi * turn)
-    return np.asarray(np.abs(prey - whale) * radius + prey, np.float64)
+    return np.abs(prey.astype(np.float64) - whale) * radius + prey
 
 
 def mutate(labels: Ids, random: np.random.Generator) -> Ids:

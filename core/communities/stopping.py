@@ -1,7 +1,7 @@
 """Says when a search should stop: when its CPU time is up, or when it has converged."""
 
 import math
-import time
+from time import thread_time
 
 from flowshift.core.communities.graph import Graph
 
@@ -14,13 +14,13 @@ class Deadline:
 
     def __init__(self, seconds: float | None) -> None:
         self.is_set = seconds is not None
-        self._checked = time.thread_time()
+        self._checked = thread_time()
         self._end = self._checked + (math.inf if seconds is None else seconds)
         self._longest_step = 0.0
 
     def near(self) -> bool:
         """Ask between steps. True once a step as long as the longest so far would not fit."""
-        now = time.thread_time()
+        now = thread_time()
         self._longest_step = max(self._longest_step, now - self._checked)
         self._checked = now
         return now + self._longest_step > self._end

@@ -1,5 +1,7 @@
 """Answers questions about graphs in the caller's own process."""
 
+from collections.abc import Sequence
+
 import orjson
 from cachetools import LRUCache
 
@@ -34,15 +36,18 @@ class Answers:
         earlier, later = self._search(before, kind, query), self._search(after, kind, query)
         return describe_changes(earlier, later, reason, query)
 
-    def export(self, graph: Flows, query: Query) -> bytes:
+    def export(self, graphs: Sequence[Flows], query: Query) -> bytes:
+        """The communities of one graph, or the changes between two, in the query's format."""
+        if len(graphs) == 2:
+            return self._export_changes(graphs[0], graphs[1], query)
         if query.format == "json":
-            return orjson.dumps(self.communities(graph, query))
-        grouping = self._search(graph, _kind(query, graph)[0], query)
+            return orjson.dumps(self.communities(graphs[0], query))
+        grouping = self._search(graphs[0], _kind(query, *graphs)[0], query)
         if query.format == "csv":
             return exports.members_csv(grouping)
         return exports.graph_file(grouping, query.format)
 
-    def export_changes(self, before: Flows, after: Flows, query: Query) -> bytes:
+    def _export_changes(self, before: Flows, after: Flows, query: Query) -> bytes:
         if query.format == "json":
             return orjson.dumps(self.changes(before, after, query))
         if query.format != "csv":

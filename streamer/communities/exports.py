@@ -9,11 +9,11 @@ from typing import Any, Literal
 from flowshift.streamer.communities.grouping import Grouping
 from flowshift.streamer.communities.shapes import Changes
 from flowshift.streamer.errors import UserError
+from flowshift.streamer.text import spreadsheet_text
 
 # networkx builds the whole document in memory, at about 1.5 KiB a pair.
 MAX_GRAPH_FILE_PAIRS = 2_000_000
 
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -39,12 +39,12 @@ def changes_csv(changes: Changes) -> bytes:
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
-    """A row starts with a name, which gets an apostrophe if a spreadsheet would run it."""
+    """A row starts with a name, the only cell that holds users' text."""
     text = io.StringIO()
     # Quoted, because where the separator is a semicolon, one in a bare name would start a cell.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(header)
-    writer.writerows((f"'{name}" if _FORMULA.match(name) else name, *rest) for name, *rest in rows)
+    writer.writerows((spreadsheet_text(name), *rest) for name, *rest in rows)
     return text.getvalue().encode()
 
 

@@ -9,8 +9,8 @@ from flowshift.core.flows import Flows
 
 
 def fingerprint(graph: Flows) -> bytes:
-    """Depends on content alone, so neither a grown segment nor a reset stream gets an old answer."""
+    """Of the content, so that neither a grown segment nor a reset stream gets an old answer."""
     digest = hashlib.sha256(orjson.dumps([list(graph.sources), list(graph.targets)]))
     for column in (graph.rows, graph.columns, graph.counts):
-        digest.update(np.ascontiguousarray(column))
+        digest.update(np.ascontiguousarray(column).data)
     return digest.digest()

@@ -44,8 +44,8 @@ class Network:
         rows = _positions(flows.sources, senders)[flows.rows]
         columns = _positions(flows.targets, receivers)[flows.columns] + len(names) - len(receivers)
         arcs = sparse.csr_array((flows.counts, (rows, columns)), (len(names), len(names)))
-        pairs, sent, received = arcs.tocoo(), arcs.sum(axis=1), arcs.sum(axis=0)
-        return cls(kind, names, roles, pairs.row, pairs.col, pairs.data, sent, received)
+        pairs, totals = arcs.tocoo(), (arcs.sum(axis=1), arcs.sum(axis=0))
+        return cls(kind, names, roles, pairs.row, pairs.col, pairs.data, *totals)
 
     def matrix(self) -> "sparse.csr_array[np.float64]":
         size = len(self.names)
@@ -72,3 +72,11 @@ def choose_kind(*graphs: Flows) -> tuple[Kind, str]:
     side, other = ("senders", "receive") if fewer == len(senders) else ("receivers", "send")
     overlap = f"{both:,} of {fewer:,} {side} also {other}"
     return ("directed", overlap) if 2 * both >= fewer else ("bipartite", f"only {overlap}")
+
+
+def runs_one_way(graph: Flows) -> bool:
+    """Whether a graph that is taken as directed has no pair in both directions."""
+    if choose_kind(graph)[0] != "directed":
+        return False
+    arcs = Network.of(graph, "directed").matrix().sign()
+    return not sparse.triu(arcs.multiply(arcs.T), k=1).count_nonzero()

@@ -30,10 +30,7 @@ def start(lifeline: Connection) -> None:
 
 
 def answer(graphs: tuple[Flows, ...], query: Query, seconds: float) -> bytes:
-    """The communities of one graph, or the changes between two."""
-    if len(graphs) == 1:
-        return _answers(seconds).export(graphs[0], query)
-    return _answers(seconds).export_changes(graphs[0], graphs[1], query)
+    return _answers(seconds).export(graphs, query)
 
 
 @cache
