@@ -59,6 +59,13 @@ def coarse_times(column: Column, grain: int) -> tuple[list[str], Ints] | None:
     return [text + suffix for text in texts], codes.astype(np.int32)
 
 
+def without_seconds(column: Column) -> Column:
+    """Times in any spelling, cut to the minute, which leaves far fewer to read."""
+    if isinstance(column, pa.Array) and pa.types.is_string(column.type):
+        return pc.replace_substring_regex(column, r"( \d\d?:\d\d):[0-5]\d([.,]\d+)?", r"\1")
+    return column
+
+
 def join_columns(columns: Sequence[Column]) -> Column:
     """One column of the cells of several, as for a date and a time."""
     if len(columns) == 1:

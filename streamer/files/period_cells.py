@@ -1,16 +1,19 @@
 """From the cells of the period column to periods."""
 
 from datetime import datetime
+from functools import lru_cache
 from math import gcd
 
 from flowshift.core.arrays import Ints
 from flowshift.core.periods import Period, instant
 from flowshift.streamer.buckets import EARLIEST, LATEST, SECOND, Buckets, localize
 from flowshift.streamer.errors import UserError
-from flowshift.streamer.files.cells import coarse_times, distinct_texts
+from flowshift.streamer.files.cells import coarse_times, distinct_texts, without_seconds
 from flowshift.streamer.files.dates import DateReader, epoch_time, is_unix_time
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.table import AmbiguousError, Column
+
+_REMEMBERED = 2**17
 
 
 class PeriodReader:
@@ -20,15 +23,18 @@ class PeriodReader:
         self.dates = DateReader(options.date_order, options.date_format)
         self._buckets = Buckets(options.every, options.timezone) if options.every else None
         self._is_formatted = options.date_format is not None
+        self.read = lru_cache(_REMEMBERED)(self._read)  # unsorted input repeats them in each batch
 
     def texts(self, column: Column, size: int) -> tuple[list[str], Ints]:
         if self._buckets and not self._is_formatted:
             grain = gcd(self._buckets.seconds, 900) * SECOND
             if coarse := coarse_times(column, grain):
                 return coarse
+            if grain % (60 * SECOND) == 0:
+                column = without_seconds(column)
         return distinct_texts(column, size)
 
-    def read(self, text: str) -> Period:
+    def _read(self, text: str) -> Period:
         """Raises ValueError for what is no period, and AmbiguousError."""
         if not self._buckets:
             return self.dates.read(text)

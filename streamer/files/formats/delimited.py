@@ -66,10 +66,10 @@ class DelimitedTable(Table):
             raise UserError(f"{self.place(line)}: {error}; is a quote left open?") from None
 
     def batches(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[Batch]:
-        if self.separator != " " and skip < len(self.head):
+        if skip < len(self.head):
             with suppress(pa.ArrowInvalid, UnicodeError), open_bytes(self.source) as stream:
                 for batch in self._open_arrow(stream, self.head[skip][0] - 1, width, wanted):
-                    if _has_odd_quotes(batch):
+                    if _has_odd_quotes(batch) or (self.separator == " " and _is_uneven(batch)):
                         break
                     columns = {position: batch[str(position)] for position in wanted}
                     yield Batch(columns, len(batch), partial(self._find, skip))
@@ -79,7 +79,8 @@ class DelimitedTable(Table):
         yield from super().batches(skip, width, wanted)
 
     def _open_arrow(self, stream: Any, skip_lines: int, width: int, wanted: Sequence[int]) -> Any:
-        read = [str(position) for position in sorted({*wanted, width - 1})]
+        checked = range(width) if self.separator == " " else [width - 1]
+        read = [str(position) for position in sorted({*wanted, *checked})]
         return arrow_csv.open_csv(
             stream,
             arrow_csv.ReadOptions(
@@ -107,6 +108,12 @@ def _has_odd_quotes(batch: pa.RecordBatch) -> bool:
         and pc.any(pc.match_substring_regex(column, '^ +"')).as_py()
         for column in batch.columns
     )
+
+
+def _is_uneven(batch: pa.RecordBatch) -> bool:
+    """To Arrow, each space is a separator, a tab is none, and there are no comments."""
+    found = (pc.match_substring_regex(column, r"^$|^[#%]|\s") for column in batch.columns)
+    return any(pc.any(flags).as_py() for flags in found)
 
 
 def _single_spaced(line: str) -> str:

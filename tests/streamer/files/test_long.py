@@ -168,15 +168,18 @@ def test_other_encodings_need_their_name(file, encoding):
     assert read(path, encoding=encoding) == EXPECTED
 
 
-@pytest.mark.parametrize("odd", ["  ", '9, "a",x,0', "9,a,x,0,,"])
-def test_no_row_is_lost_or_doubled_when_an_odd_one_comes_late(file, monkeypatch, odd):
+@pytest.mark.parametrize("sign", [",", " "])
+@pytest.mark.parametrize("odd", ["  ", "   ", '9, "a",x,0', "9,a,x,0,,", "# a b c"])
+def test_no_row_is_lost_or_doubled_when_an_odd_one_comes_late(file, monkeypatch, odd, sign):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
     lines = [f"{n},a,x,{n}\n" + "\n" * (n % 3) for n in range(1, 400)]
     text = HEADER + "".join(lines[:300]) + odd + "\n" + "".join(lines[300:])
-    assert read(file(text)) == {("default", str(n), "a", "x"): n for n in range(1, 400)}
+    assert read(file(text.replace(",", sign))) == {
+        ("default", str(n), "a", "x"): n for n in range(1, 400)
+    }
     line = text.partition("\n250,")[0].count("\n") + 2
     with pytest.raises(UserError, match=f"line {line}: the count"):
-        read(file(text.replace("x,250\n", "x,?\n")))
+        read(file(text.replace("x,250\n", "x,?\n").replace(",", sign)))
 
 
 def test_a_later_file_settles_the_order_of_day_and_month(file, tmp_path):
