@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
@@ -160,7 +160,7 @@ class _Daemon:
         return sorted(self._directory.addresses() - {self._server.url}) if self._directory else []
 
 
-def _run_together(workers: list[Worker], stop: threading.Event) -> None:
+def _run_together(workers: Sequence[Worker], stop: threading.Event) -> None:
     """If one fails, all stop, and its error is raised."""
     with ThreadPoolExecutor(len(workers), "worker") as pool:
         running = [pool.submit(worker, stop) for worker in workers]

@@ -1,7 +1,10 @@
 """The streams of one partition: loaded when their records come, saved at each commit."""
 
 import logging
-from collections.abc import Iterator
+import time
+from collections import OrderedDict
+from math import inf
+from typing import NamedTuple
 
 from flowshift.core.detector import Detector
 from flowshift.core.errors import StateError
@@ -17,13 +20,20 @@ log = logging.getLogger(__name__)
 MISSING = "its saved state is missing"
 
 
+class _Loaded(NamedTuple):
+    stream: Stream
+    nbytes: int
+    used_at: float
+
+
 class Shelf:
     def __init__(
         self, state: State, recorder: Recorder, settings: DetectorSettings, primer: Store | None
     ) -> None:
         self.known: set[str] = set()  # streams that have state here, or should have
-        self.loaded: dict[str, Stream] = {}
-        self.unsaved: set[str] = set()
+        self.loaded: OrderedDict[str, _Loaded] = OrderedDict()  # the least recently used first
+        self.nbytes = 0
+        self._unsaved: set[str] = set()
         self.stopped: dict[str, str] = {}  # each with its message
         self._state = state
         self._recorder = recorder
@@ -35,15 +45,17 @@ class Shelf:
         if name in self.stopped:
             return None
         try:
-            return self.loaded.get(name) or self._load(name)
+            return self.loaded[name].stream if name in self.loaded else self._load(name)
         except StateError as error:
             self.stop(name, str(error))
             return None
 
     def keep(self, name: str, stream: Stream) -> None:
+        self._unload(name)
         self.known.add(name)
-        self.loaded[name] = stream
-        self.unsaved.add(name)
+        self.loaded[name] = loaded = _Loaded(stream, stream.nbytes, time.monotonic())
+        self.nbytes += loaded.nbytes
+        self._unsaved.add(name)
 
     def stop(self, name: str, cause: str) -> None:
         """Its saved state stays as it is, and is tried again when the partition is next opened."""
@@ -60,22 +72,27 @@ class Shelf:
         self._recorder.forget(name)
 
     def save(self) -> None:
-        for name in self.unsaved:
-            stream = self.loaded[name]
+        for name in self._unsaved:
+            stream = self.loaded[name].stream
             self._recorder.status(name).error = None
             self._recorder.put(key_of("waiting", name), stream.intake_bytes())
             if stream.saved_periods != stream.detector.periods:
                 self._recorder.save(stream.detector)
                 stream.saved_periods = stream.detector.periods
-        self.unsaved.clear()
+        self._unsaved.clear()
 
-    def saved_streams(self) -> Iterator[tuple[str, Stream]]:
-        """Those that may leave memory."""
-        return ((name, each) for name, each in self.loaded.items() if name not in self.unsaved)
+    def oldest_use(self) -> float:
+        """When the next stream to leave memory was last used. Infinite if none may leave."""
+        name = next(iter(self.loaded), None)
+        return inf if name is None or name in self._unsaved else self.loaded[name].used_at
+
+    def unload_oldest(self) -> None:
+        self._unload(next(iter(self.loaded)))
 
     def _unload(self, name: str) -> None:
-        self.loaded.pop(name, None)
-        self.unsaved.discard(name)
+        if loaded := self.loaded.pop(name, None):
+            self.nbytes -= loaded.nbytes
+        self._unsaved.discard(name)
 
     def _load(self, name: str) -> Stream:
         if saved := self._state.get(key_of("detector", name)):

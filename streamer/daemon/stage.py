@@ -46,16 +46,14 @@ class DetectionStage:
     def _unload(self) -> int:
         """Let go of idle streams, and then of the least recently used. Returns the bytes left."""
         shelves, metrics = self._shelves.values(), self._around.metrics
-        size = sum(stream.nbytes for shelf in shelves for stream in shelf.loaded.values())
-        saved = [
-            (stream, name, shelf) for shelf in shelves for name, stream in shelf.saved_streams()
-        ]
-        for stream, name, shelf in sorted(saved, key=lambda each: each[0].used_at):
-            is_idle = time.monotonic() - stream.used_at > IDLE_SECONDS
-            if not is_idle and size <= self._around.settings.stream_memory:
+        while True:
+            size = sum(shelf.nbytes for shelf in shelves)
+            is_short = size > self._around.settings.stream_memory
+            used_before = time.monotonic() - (0 if is_short else IDLE_SECONDS)
+            oldest = min(shelves, key=Shelf.oldest_use, default=None)
+            if oldest is None or oldest.oldest_use() > used_before:
                 break
-            size -= stream.nbytes
-            del shelf.loaded[name]
+            oldest.unload_oldest()
         metrics.loaded_streams.set(sum(len(shelf.loaded) for shelf in shelves))
         metrics.loaded_bytes.set(size)
         return size

@@ -44,7 +44,6 @@ class Stream:
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
         self.saved_periods: int | None = None
-        self.used_at = time.monotonic()
         self._pipeline = Pipeline(detector)
         self._assembler = Assembler()
         self._intake = _Intake()
@@ -61,7 +60,6 @@ class Stream:
         self, value: bytes | None, at: float, observe: Callable[[float], None]
     ) -> Iterator[tuple[Result, Arrival] | Rejection]:
         """`at` is when the record reached Kafka, and `observe` is told how long updates take."""
-        self.used_at = time.monotonic()
         fingerprint = len(value or b""), crc32c(value or b"")
         if fingerprint == self._intake.fingerprint:
             yield Rejection(value, "copy", "")

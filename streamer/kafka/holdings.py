@@ -10,7 +10,7 @@ from kafka.errors import KafkaTimeoutError
 from flowshift.core.errors import StateError
 from flowshift.streamer.kafka.member import Member
 from flowshift.streamer.kafka.offsets import Offsets
-from flowshift.streamer.kafka.partition import Partition, is_stamped, saved_position
+from flowshift.streamer.kafka.partition import Partition, Place, is_stamped, saved_place
 from flowshift.streamer.kafka.restore import Restorer
 from flowshift.streamer.kafka.settings import KafkaSettings
 from flowshift.streamer.kafka.stage import Outbox, Stage, State
@@ -50,6 +50,7 @@ class Holdings:
         self._unchecked: set[int] = set()
         self._suspended: dict[int, Partition] = {}
         self._restoring: dict[int, OffsetAndMetadata | None] = {}
+        self._topic_id = ""
         self._job = job
         self._member = member
         self._offsets = offsets
@@ -59,7 +60,8 @@ class Holdings:
     def waiting(self) -> set[int]:
         return self._unchecked | self._restoring.keys()
 
-    def assign(self, assigned: set[int]) -> None:
+    def assign(self, assigned: set[int], topic_id: str) -> None:
+        self._topic_id = topic_id
         self._suspended |= self.working
         self.working, self._unchecked = {}, set(assigned)
         for number in (self._suspended.keys() | self._restoring.keys()) - assigned:
@@ -107,16 +109,14 @@ class Holdings:
     def _open(self, number: int, committed: OffsetAndMetadata | None, restored: bool) -> None:
         job = self._job
         state = State(job.cache, number, restored)
-        position = saved_position(state)
-        if position is None and is_stamped(committed):
+        saved = saved_place(state)
+        if saved is None and is_stamped(committed):
             log.error("Topic %s has lost the state of partition %d", job.state_topic, number)
             state = replace(state, lost=True)
-        if committed and (position is None or not is_stamped(committed)):
-            position = committed.offset
-        if position is None:
-            position, _ = self._offsets.span(TopicPartition(job.topic, number))
+        position = self._start(number, saved, committed)
         outbox = Outbox(job.dead_letter_topic)
-        partition = Partition(job.stage.open(number, state, outbox), outbox, position, committed)
+        task = job.stage.open(number, state, outbox)
+        partition = Partition(task, outbox, Place(self._topic_id, position), committed)
         self.working[number] = partition
         if not restored:
             partition.unsaved = self._only_in_cache(number)
@@ -125,6 +125,17 @@ class Holdings:
         log.info(
             "Reading %s/%d from offset %d, with state from %s", job.topic, number, position, source
         )
+
+    def _start(self, number: int, saved: Place | None, committed: OffsetAndMetadata | None) -> int:
+        if committed and (saved is None or not is_stamped(committed)):
+            return int(committed.offset)
+        if saved and saved.topic_id == self._topic_id:
+            return saved.position
+        if saved:
+            log.warning(
+                "Topic %s was deleted and made again; its streams carry on", self._job.topic
+            )
+        return self._offsets.span(TopicPartition(self._job.topic, number))[0]
 
     def _only_in_cache(self, number: int) -> dict[str, bytes | None]:
         cache, topic = self._job.cache, self._job.state_topic

@@ -128,13 +128,12 @@ class _Session:
             partition.advance(records[-1].offset + 1)
 
     def _assign(self, assigned: set[int]) -> None:
-        job = self._job
+        job, topics = self._job, Topics(self._job.kafka)
         log.info("Assigned partitions %s of %s", sorted(assigned), job.topic)
         if max(assigned, default=-1) >= self._state_partitions:
-            topics = Topics(job.kafka)
             needed = max(topics.partition_count(job.topic), max(assigned) + 1)
             self._state_partitions = topics.ensure_compacted(job.state_topic, needed)
-        self._held.assign(assigned)
+        self._held.assign(assigned, topics.identity(job.topic) if assigned else "")
         self._ends.committed = {n: at for n, at in self._ends.committed.items() if n in assigned}
 
     def _skip_gap(self, source: TopicPartition, offset: int) -> None:

@@ -1,8 +1,8 @@
 """One input partition at work: its task, its position, and what it has yet to commit."""
 
 import uuid
-from collections.abc import Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import orjson
 from kafka import OffsetAndMetadata
@@ -21,23 +21,28 @@ def is_stamped(committed: OffsetAndMetadata | None) -> bool:
     return committed is not None and (committed.metadata or "").startswith(_STAMP_PREFIX)
 
 
-def saved_position(state: State) -> int | None:
+class Place(NamedTuple):
+    topic_id: str
+    position: int
+
+
+def saved_place(state: State) -> Place | None:
     """The offset that the state goes with. Unlike the group's own, it never expires."""
     with suppress(StateError):
         if saved := state.get(_COMMIT_KEY):
-            return int(orjson.loads(saved)["position"])
+            return Place(**orjson.loads(saved))
     return None
 
 
 class Partition:
     def __init__(
-        self, task: Task, outbox: Outbox, position: int, committed: OffsetAndMetadata | None
+        self, task: Task, outbox: Outbox, place: Place, committed: OffsetAndMetadata | None
     ) -> None:
         self.task = task
         self.outbox = outbox
-        self.position = position
+        self._topic_id, self.position = place
         self.committed = committed  # what the group held when this last looked, or wrote
-        self.committed_position = position
+        self.committed_position = place.position
         self.is_dirty = True  # the first commit says that the partition has a new owner
         self.unsaved: Changes = {}  # entries that Kafka has lost and the cache still had
         self._caught_up_at: float | None = None
@@ -55,9 +60,9 @@ class Partition:
             self._caught_up_at, self._goal = self._goal[0], None
         self.is_dirty |= self.task.tick(self._caught_up_at) or bool(self.outbox.records)
 
-    def checkpoint(self) -> tuple[Mapping[str, bytes | None], OffsetAndMetadata]:
+    def checkpoint(self) -> tuple[Changes, OffsetAndMetadata]:
         """The packed entries and the offset to commit."""
-        commit = {_COMMIT_KEY: orjson.dumps({"position": self.position})}
+        commit = {_COMMIT_KEY: orjson.dumps(Place(self._topic_id, self.position)._asdict())}
         packed = pack({**self.unsaved, **self.task.checkpoint(), **commit})
         return packed, OffsetAndMetadata(self.position, _STAMP_PREFIX + uuid.uuid4().hex, -1)
 

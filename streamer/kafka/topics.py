@@ -34,6 +34,14 @@ class Topics:
         with new_admin(self._settings) as admin:
             return _partition_count(admin, name)
 
+    def identity(self, name: str) -> str:
+        """What tells a topic from an earlier one of the same name."""
+        with new_admin(self._settings) as admin:
+            (topic,) = admin.describe_topics([name])
+        if topic["error_code"]:
+            raise errors.for_code(topic["error_code"])(name)
+        return str(topic.get("topic_id"))
+
     def ensure(
         self, name: str, partitions: int | None = None, config: Mapping[str, str] | None = None
     ) -> int:

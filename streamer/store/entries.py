@@ -25,9 +25,19 @@ CREATE TABLE IF NOT EXISTS stamps (partition INTEGER PRIMARY KEY, stamp TEXT NOT
 """
 
 
+class Packed(bytes):
+    """A value that is compressed already, as large ones are at once so that they do not pile up."""
+
+
+def packed(value: bytes) -> Packed:
+    return Packed(zstandard.ZstdCompressor(level=1, write_checksum=True).compress(value))
+
+
 def pack(changes: Changes) -> Changes:
-    compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-    return {key: None if value is None else compress(value) for key, value in changes.items()}
+    return {
+        key: value if value is None or isinstance(value, Packed) else packed(value)
+        for key, value in changes.items()
+    }
 
 
 def read_entry(connection: sqlite3.Connection, partition: int, key: str) -> bytes | None:
@@ -82,23 +92,24 @@ class Entries:
         row = self.connection.execute(query, (partition, key)).fetchone()
         return int(row[0]) if row else 0
 
-    def put(self, partition: int, packed: Changes) -> None:
+    def put(self, partition: int, changes: Changes) -> None:
+        """The values must be packed."""
         self.connection.executemany(
             "DELETE FROM entries WHERE partition = ? AND key = ?",
-            [(partition, key) for key, value in packed.items() if value is None],
+            [(partition, key) for key, value in changes.items() if value is None],
         )
         self.connection.executemany(
             "REPLACE INTO entries VALUES (?, ?, NULL, ?)",
-            [(key, partition, value) for key, value in packed.items() if value is not None],
+            [(key, partition, value) for key, value in changes.items() if value is not None],
         )
 
     def put_problem(self, partition: int, key: str, problem: str) -> None:
         query = "REPLACE INTO entries VALUES (?, ?, ?, x'')"
         self.connection.execute(query, (key, partition, problem))
 
-    def apply(self, partition: int, packed: Changes) -> None:
+    def apply(self, partition: int, changes: Changes) -> None:
         """Take in the changes of one commit."""
-        self.put(partition, packed)
+        self.put(partition, changes)
 
     def drop(self, partition: int) -> None:
         for table in ("stamps", "entries"):

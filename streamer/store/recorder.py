@@ -10,7 +10,7 @@ import orjson
 from flowshift.core.errors import StateError
 from flowshift.core.events import Result
 from flowshift.core.periods import format_period, instant
-from flowshift.streamer.store.entries import Changes, pack
+from flowshift.streamer.store.entries import Changes, pack, packed
 from flowshift.streamer.store.keys import key_of, parse_key
 from flowshift.streamer.store.settings import Retention
 from flowshift.streamer.store.tables import SCORES_PER_BLOCK, Status, Store
@@ -62,10 +62,10 @@ class Recorder:
             span = {"start": format_period(segment.start), "end": format_period(segment.end)}
             outline = _json({**span, "periods": segment.periods})
             self._changes[key_of("segment", stream, segment.number)] = outline
-            self._changes[key_of("graph", stream, segment.number)] = segment.to_bytes()
+            self._changes[key_of("graph", stream, segment.number)] = packed(segment.to_bytes())
 
     def save(self, detector: "Detector") -> None:
-        self.put(key_of("detector", detector.stream), detector.to_bytes())
+        self.put(key_of("detector", detector.stream), packed(detector.to_bytes()))
 
     def put(self, key: str, value: bytes | None) -> None:
         self._changes[key] = value

@@ -92,9 +92,9 @@ class Store(Entries):
         query = "SELECT name FROM streams WHERE partition = ?"
         return [name for (name,) in self.connection.execute(query, (partition,))]
 
-    def apply(self, partition: int, packed: Changes) -> None:
-        super().apply(partition, packed)
-        for key in _oldest_scores_first(filter(None, map(parse_key, packed))):
+    def apply(self, partition: int, changes: Changes) -> None:
+        super().apply(partition, changes)
+        for key in _oldest_scores_first(filter(None, map(parse_key, changes))):
             # When a stream is found on two partitions, the one that gives way deletes its
             # entries, and the rows that it would take along are the other's.
             if key.kind == "status" or self._partition_of(key.stream) in (partition, None):

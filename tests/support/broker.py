@@ -150,6 +150,9 @@ class Broker:
             "group.min.session.timeout.ms": 1000,
             "broker.session.timeout.ms": 4000,
             "broker.heartbeat.interval.ms": 500,
+            # The plain listener may do anything; the SASL user needs ACLs.
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": self.folder / "keystore.pem",
             "sasl.enabled.mechanisms": "PLAIN",

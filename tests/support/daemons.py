@@ -213,9 +213,9 @@ class Site:
         headers = [dict(record.headers) for record in self.read(self.dead_letters)]
         return [each["flowshift-reason"].decode() for each in headers]
 
-    def drain(self, seconds=120):
+    def drain(self, seconds=120, ends=None):
         """Wait until all the input is committed."""
-        ends = self.ends(self.topic)
+        ends = ends or self.ends(self.topic)
 
         def is_drained():
             offsets = admin.list_group_offsets(self.group)[self.group]

@@ -9,6 +9,14 @@ import httpx
 import pytest
 from broker import SASL_PASSWORD, SASL_USER
 from daemons import Instance, wait_until
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+)
 from programs import free_port, require
 from traffic import expected_alerts, values
 
@@ -26,10 +34,30 @@ def secure(own_broker):
     }
 
 
-def test_tls_with_sasl_works_and_no_secret_is_logged(own_broker, new_site, secure):
+def allow(site, kind, name, *operations, pattern="LITERAL"):
+    resource = ResourcePattern(ResourceType[kind], name, ACLResourcePatternType[pattern])
+    user, allowed = f"User:{SASL_USER}", ACLPermissionType.ALLOW
+    with site.admin() as admin:
+        admin.create_acls(
+            [ACL(user, "*", ACLOperation[each], allowed, resource) for each in operations]
+        )
+
+
+def test_tls_and_sasl_work_with_the_documented_rights_and_no_secret_is_logged(
+    own_broker, new_site, secure
+):
     site = new_site(own_broker.address)
     site.send("s", values("s"))
-    daemon = site.start(**secure, log_level="debug")
+    allow(site, "GROUP", site.group, "READ", pattern="PREFIXED")
+    allow(site, "TRANSACTIONAL_ID", f"{site.group}-", "WRITE", pattern="PREFIXED")
+    allow(site, "TOPIC", site.topic, "READ")
+    allow(site, "TOPIC", f"{site.group}-", "READ", "WRITE", pattern="PREFIXED")
+    daemon = site.start(**secure)
+    assert daemon.process.wait(120) == 2
+    assert f"does not let flowshift create or extend topic {site.alerts_topic}" in daemon.log
+
+    allow(site, "TOPIC", f"{site.group}-", "CREATE", pattern="PREFIXED")
+    daemon.start(**secure, log_level="debug")
     daemon.wait_for("periods_total", 60)
     assert site.alerts("s") == expected_alerts("s", values("s"))
     assert "Authenticated" in daemon.log

@@ -108,7 +108,6 @@ def test_no_alert_is_lost_or_doubled(own_broker, new_site):
     )
     alerts = sum(map(len, found.values()))
     aborted = len(site.read(site.alerts_topic, "read_uncommitted")) - alerts
-    print(
-        f"\n{dict(Counter(plan))}: {sum(map(len, sent.values()))} periods, {alerts} alerts, {aborted} aborted"
-    )
+    periods = sum(map(len, sent.values()))
+    print(f"\n{dict(Counter(plan))}: {periods} periods, {alerts} alerts, {aborted} aborted")
     assert alerts >= STREAMS

@@ -5,6 +5,7 @@ import signal
 import subprocess
 from datetime import date, timedelta
 
+from kafka import KafkaProducer
 from programs import require
 from traffic import expected_alerts, matrices, values
 
@@ -87,6 +88,28 @@ def test_a_wrong_date_and_half_a_period_wait_across_a_lost_disk(site):
     assert site.alerts("s") == expected_alerts("s", whole) != []
     assert site.reasons() == ["future", "future"]
     assert site.read(site.dead_letters)[1].value == typo[0]
+
+
+def test_input_may_be_compressed_in_any_way(site):
+    codecs, records = ["gzip", "snappy", "lz4", "zstd"], values("s", 4)
+    for codec, value in zip(codecs, records, strict=True):
+        with KafkaProducer(bootstrap_servers=site.address, compression_type=codec) as producer:
+            producer.send(site.topic, value)
+    site.start().wait_for("periods_total", 4)
+
+
+def test_a_stream_that_makes_the_detector_fail_stops_alone(site):
+    patch = """
+from flowshift.core.detector import Detector
+update = Detector.update
+Detector.update = lambda d, *a: 1 / 0 if (d.stream, d.periods) == ("bad", 5) else update(d, *a)
+"""
+    for stream in ("bad", "good"):
+        site.send(stream, values(stream, 8))
+    daemon = site.start(patch)
+    daemon.wait_for("periods_total", 5 + 8)
+    assert site.reasons() == ["stopped"] * 3
+    assert "ZeroDivisionError" in daemon.get("/api/streams/bad").text
 
 
 def test_a_sparse_stream_says_how_far_its_warm_up_is(site):

@@ -151,6 +151,19 @@ def test_an_expired_offset_costs_nothing_and_expired_input_is_reported(site):
     assert site.alerts("s") == expected_alerts("s", RECORDS[:30] + RECORDS[33:])
 
 
+def test_a_topic_that_was_made_again_is_read_from_its_start(site):
+    daemon = begun(site, "s")
+    with site.admin() as admin:
+        admin.delete_topics([site.topic])
+        wait_until(lambda: not admin.list_group_offsets(site.group)[site.group])
+        admin.create_topics([site.topic], wait_for_metadata=True)
+    with KafkaProducer(bootstrap_servers=site.address) as producer:
+        for value in RECORDS[30:]:
+            producer.send(site.topic, value, b"s")
+    daemon.start().wait_for("periods_total", 30)
+    assert site.alerts("s") == expected_alerts("s", RECORDS)
+
+
 def test_an_offset_that_an_operator_set_is_obeyed(site):
     daemon = begun(site, "s")
     site.send("s", RECORDS[30:])

@@ -1,0 +1,85 @@
+"""The daemon's memory: over a long stream whose nodes come and go, and with many streams."""
+
+import argparse
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+from daemon_site import broker_address, scratch_site
+
+from flowshift.core import Flows
+from flowshift.streamer.records.encode import encode_period
+
+
+def mebibytes(instance, field):
+    status = Path(f"/proc/{instance.process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
+
+
+def disk(instance):
+    return (instance.state_dir / "streams.sqlite").stat().st_size / 2**20
+
+
+def churn(site, periods):
+    """Twenty lasting senders, and ten that each send for ten periods and never again."""
+    random, instance = np.random.default_rng(0), site.start(forked=False)
+    rates = np.repeat([30.0, 1.0], [20, 10])[:, None] * np.ones(20)
+
+    def value(period):
+        senders = [*range(20), *(f"guest-{period + n}" for n in range(10))]
+        flows = Flows.from_matrix(random.poisson(rates), senders)
+        return encode_period(period, flows, binary=True)[0]
+
+    print(f"{'periods':>10}{'resident MiB':>14}{'detector KiB':>14}{'SQLite MiB':>12}")
+    for part in np.array_split(np.arange(periods), 10):
+        site.send("s", map(value, part.tolist()))
+        site.drain(600)
+        instance.wait_for("periods_total", part[-1] + 1)
+        held = instance.metric("loaded_streams_bytes") / 1024
+        resident = mebibytes(instance, "VmRSS")
+        print(f"{part[-1] + 1:10,}{resident:14.0f}{held:14.0f}{disk(instance):12.1f}", flush=True)
+
+
+def many(site, streams, periods):
+    random = np.random.default_rng(0)
+    for period in range(periods):
+        flows = Flows.from_matrix(random.poisson(30, (50, 50)))
+        values = encode_period(
+            f"{np.datetime64('2024-01-01T00:00') + 60 * period}", flows, binary=True
+        )
+        for stream in range(streams):
+            site.send(f"s{stream}", values, wait=False)
+        site.flush()
+    print(f"\n{streams:,} hourly streams of 50 x 50, {periods} periods each")
+    for what in ("catching up", "restoring to an empty disk"):
+        started, instance = time.perf_counter(), site.start(forked=False).ready()
+        site.drain(3600)
+        instance.wait_for("streams", streams)
+        print(
+            f"{what}: {time.perf_counter() - started:.0f} s, "
+            f"peak {mebibytes(instance, 'VmHWM'):.0f} MiB, SQLite {disk(instance):.0f} MiB, "
+            f"{instance.metric('loaded_streams'):.0f} streams in memory, "
+            f"{instance.metric('commit_duration_seconds_sum'):.1f} s in commits",
+            flush=True,
+        )
+        instance.stop()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--periods", type=int, default=20_000, help="of the long stream")
+    parser.add_argument("--streams", type=int, default=1000)
+    parser.add_argument("--stream-periods", type=int, default=25, help="of each of those")
+    arguments = parser.parse_args()
+    with broker_address() as address:
+        if arguments.periods:
+            with scratch_site(address) as site:
+                churn(site, arguments.periods)
+        if arguments.streams:
+            with scratch_site(address) as site:
+                many(site, arguments.streams, arguments.stream_periods)
+
+
+if __name__ == "__main__":
+    main()

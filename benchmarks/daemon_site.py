@@ -1,0 +1,30 @@
+"""What the daemon's benchmarks share. TEST_KAFKA=HOST:PORT uses a broker that is running."""
+
+import os
+import sys
+import tempfile
+import uuid
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
+from broker import Broker
+from daemons import Site
+
+
+@contextmanager
+def broker_address():
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        yield os.environ.get("TEST_KAFKA") or stack.enter_context(Broker(folder)).address
+
+
+@contextmanager
+def scratch_site(address, partitions=1):
+    """With the default settings. Its topics are deleted afterwards."""
+    name = f"bench-{uuid.uuid4().hex[:8]}"
+    with tempfile.TemporaryDirectory() as folder:
+        with Site(address, name, folder, partitions, session_timeout=10) as site:
+            yield site
+        with site.admin() as admin:
+            admin.delete_topics([topic for topic in admin.list_topics() if topic.startswith(name)])

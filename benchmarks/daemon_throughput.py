@@ -1,0 +1,116 @@
+"""The daemon catching up, transactions on, beside a kafka-python loop that polls and parses.
+
+The time runs from when the input becomes readable until all of it is committed. Each stream ends
+in a change, as an alert is committed at once and a quiet end would wait for the next commit.
+"""
+
+import argparse
+import json
+import time
+
+import numpy as np
+import orjson
+from daemon_site import broker_address, scratch_site
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+
+from flowshift.core import Flows
+from flowshift.streamer.records.encode import encode_period
+
+
+def records(pairs, streams, periods, binary):
+    random, side = np.random.default_rng(0), round((2 * pairs) ** 0.5)
+    rows, columns = np.divmod(np.sort(random.choice(side * side, pairs, replace=False)), side)
+    names = [f"node-{number}" for number in range(side)]
+    rates = 5 + random.lognormal(3, 0.7, pairs)
+    for period in range(periods):
+        surge = np.where((rows < side / 4) & (columns < side / 4) & (period == periods - 1), 4, 1)
+        flows = Flows.from_arrays(names, names, rows, columns, random.poisson(rates * surge))
+        values = encode_period(period, flows, binary=binary)
+        yield from ((stream, value) for stream in range(streams) for value in values)
+
+
+def daemon(site, partitions, instances, sent):
+    """Wall seconds, CPU seconds, and seconds spent in commits and in updates."""
+    running = [site.start() for _ in range(instances)]
+    for each in running:
+        each.wait(
+            lambda each=each: each.get("/metrics").text.count("_records{") * instances == partitions
+        )
+        each.wait(lambda each=each: each.metric("commit_duration_seconds_count"))
+
+    def spent():
+        names = (
+            "process_cpu_seconds_total",
+            "commit_duration_seconds_sum",
+            "update_duration_seconds_sum",
+        )
+        return np.array([sum(each.metric(name) for each in running) for name in names])
+
+    # In one transaction, so that the daemon sees nothing until all is there.
+    options = {"transactional_id": site.topic, "transaction_timeout_ms": 600_000}
+    with KafkaProducer(bootstrap_servers=site.address, batch_size=1 << 19, **options) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        for stream, value in sent:
+            producer.send(site.topic, value, f"s{stream}".encode(), partition=stream % partitions)
+        producer.flush()
+        ends, before, started = site.ends(site.topic), spent(), time.perf_counter()
+        producer.commit_transaction()
+        site.drain(600, ends)
+        seconds = time.perf_counter() - started
+    assert not any(each.metric("rejected_records_total") for each in running)
+    return seconds, *(spent() - before)
+
+
+def bare(site, partitions, count, parse):
+    options = {
+        "max_partition_fetch_bytes": 4 << 20,
+        "metrics_enabled": False,
+        "enable_auto_commit": False,
+    }
+    with KafkaConsumer(bootstrap_servers=site.address, **options) as consumer:
+        consumer.assign([TopicPartition(site.topic, number) for number in range(partitions)])
+        consumer.seek_to_beginning()
+        wall, cpu = time.perf_counter(), time.process_time()
+        while count:
+            for batch in consumer.poll(100).values():
+                count -= len(batch)
+                for record in batch:
+                    parse(record.value)
+        return time.perf_counter() - wall, time.process_time() - cpu
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=100_000, help="active pairs in a period")
+    parser.add_argument("--streams", type=int, default=2)
+    parser.add_argument("--periods", type=int, default=60, help="of each stream")
+    parser.add_argument("--instances", type=int, default=1, choices=[1, 2])
+    arguments = parser.parse_args()
+    total, partitions = arguments.streams * arguments.periods, 2
+    print(f"{arguments.streams} streams, {arguments.periods} periods of {arguments.pairs:,} pairs")
+    print(f"{'periods a second of':28}{'wall':>10}{'CPU':>10}")
+
+    def show(what, wall, cpu, note=""):
+        print(f"{what:28}{total / wall:10,.1f}{total / cpu:10,.1f}  {note}", flush=True)
+
+    with broker_address() as address:
+        for form in ("JSON", "binary"):
+            sent = list(
+                records(arguments.pairs, arguments.streams, arguments.periods, form == "binary")
+            )
+            for instances in range(1, arguments.instances + 1):
+                with scratch_site(address, partitions) as site:
+                    wall, cpu, commits, updates = daemon(site, partitions, instances, sent)
+                    busy = wall * instances
+                    shares = f"commits {commits / busy:.0%}, updates {updates / busy:.0%}"
+                    show(f"flowshift x{instances}, {form}", wall, cpu, shares)
+                    for parse in (json.loads, orjson.loads) * (form == "JSON" and instances == 1):
+                        show(
+                            f"bare loop, {parse.__module__}",
+                            *bare(site, partitions, len(sent), parse),
+                        )
+
+
+if __name__ == "__main__":
+    main()
