@@ -32,8 +32,8 @@ def changes_table(answer: Changes) -> Iterator[str]:
     before, after = answer["before"], answer["after"]
     yield answer["summary"]
     yield (
-        f"{before['community_count']:,} communities became {after['community_count']:,}, "
-        f"{_MEASURES[answer['kind']]} {before['modularity']:.4f} became {after['modularity']:.4f} "
+        f"Communities {before['community_count']:,} -> {after['community_count']:,}, "
+        f"{_MEASURES[answer['kind']]} {before['modularity']:.4f} -> {after['modularity']:.4f} "
         f"({answer['kind_reason']})"
     )
     earlier, later = _outlines(before), _outlines(after)
@@ -43,6 +43,9 @@ def changes_table(answer: Changes) -> Iterator[str]:
         texts = (" + ".join(side.get(id_, f"#{id_}") for id_ in ids) for side, ids in sides)
         rows.append((change["kind"], " -> ".join(filter(None, texts))))
     yield from _columns(("Change", "Before -> after"), rows)
+    unlisted = (side["community_count"] - len(side["communities"]) for side in (before, after))
+    if any(unlisted):
+        yield "\nSmall communities may be left out; --all lists them."
 
     nodes = [*answer["moved"], *answer["joined"], *answer["left"]]
     moves = [(node["before"] or "-", node["after"] or "-", _node(node)) for node in nodes]
