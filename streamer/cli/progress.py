@@ -36,12 +36,12 @@ def progress(
         yield lambda done: bar.update(task, completed=done)
 
 
-def read_aloud(paths: Sequence[str], options: FileOptions) -> "History":
+def read_aloud(paths: Sequence[str], options: FileOptions, need_periods: bool = True) -> "History":
     """`read_flows`, with its progress and its notes shown."""
     from flowshift.streamer.files.reader import read_flows
 
     with progress("Reading", None, "rows") as show:
-        history = read_flows(paths, options, on_rows=show)
+        history = read_flows(paths, options, need_periods=need_periods, on_rows=show)
     for note in history.notes:
         say(f"Note: {note}")
     return history
