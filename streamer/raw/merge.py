@@ -115,7 +115,7 @@ class MergeTask:
             if why is None:
                 self._outbox.send(self._stage.periods_topic, key, value, urgent=True)
             else:  # in the input format, as the events themselves are summed up by now
-                message = f"{outcome.events} events of {outcome.stream!r} for {period} {why}"
+                message = f"{outcome.events:,} event(s) of {outcome.stream!r} for {period} {why}"
                 self._outbox.reject(cause._replace(key=key, value=value), fate, message)
         return fate
 

@@ -17,6 +17,8 @@ from flowshift.streamer.raw.tally import SavedTally, Tally
 
 # One event on its own, this many periods from any other, has a wrong date.
 STRAY_DISTANCE = 100
+# In shuffled history any one period may be quiet by chance, so it waits up to this many `idle`s.
+SHUFFLED_PATIENCE = 20
 
 
 class Rule(Struct, frozen=True):
@@ -34,14 +36,32 @@ class Window:
     overtaken: int | None = None  # when live traffic moved on to a later period
 
 
+class Order(Struct, array_like=True):
+    """Notices old events that come out of order. Within a second, order does not count."""
+
+    second: int = 0
+    newest: float = -inf  # the latest period that had events in that second
+    newest_before: float = -inf  # and in the last second with events before it
+    broken_at: float = -inf
+
+    def note(self, span: Span, now: int) -> None:
+        if now != self.second:
+            self.second, self.newest_before, self.newest = now, self.newest, -inf
+        self.newest = max(self.newest, span.start)
+        if span.end < self.newest_before:
+            self.broken_at = now
+
+
 class SavedWindows(Struct, array_like=True):
     closed: Span | None
+    order: Order
     windows: list[tuple[Span, SavedTally, int, int, int, int | None]]
 
 
 class Windows:
     def __init__(self) -> None:
         self._closed: Span | None = None
+        self._order = Order()
         self._open: dict[int, Window] = {}
         self._starts: list[int] = []  # a heap
 
@@ -67,6 +87,8 @@ class Windows:
                 for earlier in self._open.values():
                     if earlier.span.start < span.start and earlier.overtaken is None:
                         earlier.overtaken = now
+        else:
+            self._order.note(span, now)
         return True
 
     def due(self, rule: Rule) -> float:
@@ -76,8 +98,12 @@ class Windows:
         window = self._open[self._starts[0]]
         if len(self._starts) == 1 and self._is_apart(window):
             return inf  # closing it would make late all that belongs before it
+        last = window.last_arrival
+        last_sign = min(
+            max(last, self._order.broken_at), last + (SHUFFLED_PATIENCE - 1) * rule.idle
+        )
         # Arrival is rounded down to the second, hence the 1.
-        quiet = max(window.span.end + rule.grace, window.last_arrival + 1 + rule.idle)
+        quiet = max(window.span.end + rule.grace, last_sign + 1 + rule.idle)
         if window.overtaken is None:
             return quiet
         return min(quiet, max(window.span.end, window.overtaken + 1) + rule.grace)
@@ -102,12 +128,12 @@ class Windows:
             (one.span, one.tally.save(), one.events, one.timely, one.last_arrival, one.overtaken)
             for one in self._open.values()
         ]
-        return SavedWindows(self._closed, windows)
+        return SavedWindows(self._closed, self._order, windows)
 
     @classmethod
     def load(cls, saved: SavedWindows) -> Self:
         windows = cls()
-        windows._closed = saved.closed
+        windows._closed, windows._order = saved.closed, saved.order
         for span, tally, events, timely, last_arrival, overtaken in saved.windows:
             window = Window(span, Tally.load(tally), events, timely, last_arrival, overtaken)
             windows._open[span.start] = window

@@ -1,10 +1,12 @@
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from cloudevents.core.bindings.kafka import KafkaMessage, from_binary_event
 from receivers import alert_of, event, record_of
 
+from flowshift.core.events import Event, event_id
 from flowshift.streamer.delivery.records import Alert
 
 
@@ -17,6 +19,14 @@ def test_the_cloudevents_sdk_reads_an_alert_record():
     assert read.get_data() == change.to_dict()
     assert read.get_extension("history") == "false"
     assert read.get_extension("url").endswith(change.id)
+
+
+def test_the_manual_s_example_is_a_whole_event():
+    manual = (Path(__file__).parents[3] / "docs/alerts.md").read_text(encoding="utf-8")
+    example = json.loads(manual.split("```json")[1].split("```")[0])
+    read = Event.from_dict(example)
+    assert read.to_dict() == example
+    assert read.id == event_id(read.stream, read.kind, read.detected_at)
 
 
 def test_a_record_read_back_has_the_link_in_its_body():

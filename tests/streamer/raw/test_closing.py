@@ -66,6 +66,27 @@ def test_a_stuck_clock_does_not_keep_a_period_open():
     assert len(bench.volumes()) == 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_shuffled_history_that_trickles_in_loses_nothing(seed):
+    times = [NOON - YEAR + 300 * period for period in range(40)] * 20
+    chance = random.Random(seed)
+    chance.shuffle(times)
+    bench = RawBench()
+    for number, time in enumerate(times):  # so each period gets an event about every 40 s
+        bench.send(time, partition=chance.randrange(3))
+        if number % 5 == 4:
+            bench.run(5)
+    assert bench.run(100).volumes() == [20] * 40
+
+
+def test_senders_that_lag_by_different_amounts_do_not_hold_periods_for_ever():
+    bench = RawBench(now=NOON + 4900)
+    for _ in range(200):
+        bench.send(bench.now - 4000, "ahead")
+        traffic(bench, 5, lag=4900)
+    assert bench.volumes()[:1] == [60]
+
+
 def test_streams_do_not_make_each_other_late():
     bench = RawBench(stream="site")
     for site, start in ("new", NOON - 3000), ("old", NOON - YEAR):

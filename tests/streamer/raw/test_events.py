@@ -3,6 +3,8 @@
 import ipaddress
 import json
 import random
+import re
+import tomllib
 from datetime import datetime
 from pathlib import Path
 
@@ -24,6 +26,13 @@ def bench_of(*values, **options):
     for value in values:
         bench.append("raw", 0, value if isinstance(value, bytes) else json.dumps(value).encode())
     return bench.run(600, step=30)
+
+
+def test_the_manual_s_example():
+    manual = (CONFIG.parent / "docs/raw-events.md").read_text(encoding="utf-8")
+    event, settings = re.findall(r"(?s)```\w+\n(.*?)```", manual)[:2]
+    bench = bench_of(event.encode(), settings=RawSettings(**tomllib.loads(settings)["raw"]))
+    assert bench.periods("eu-west") == {PERIOD: {("checkout", "payments"): 1}}
 
 
 def test_the_goflow2_example():

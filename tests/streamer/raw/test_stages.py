@@ -77,6 +77,11 @@ def test_matrices_shuffled_events_and_a_file_give_the_same_alerts(kafka, name, t
                 share = events[number::shares][partition :: PARTITIONS - 1]
                 site.send(None, share, partition, raw["topic"], wait=False)
             time.sleep(0.1 if FAULTS == 1 else chance.uniform(0, 0.8))
+            if number % 60 == 42:  # long enough to lose its partitions, and then it is back
+                frozen = chance.choice(pair).process
+                os.kill(frozen.pid, signal.SIGSTOP)
+            if number % 60 == 57:
+                os.kill(frozen.pid, signal.SIGCONT)
             if number % 20 == 19 and number < shares - 1:
                 pair.pop(chance.randrange(2)).stop(signal.SIGKILL)
                 pair.append(site.start())
