@@ -13,6 +13,8 @@ Flags = NDArray[np.bool_]
 Singles = NDArray[np.float32]
 Ids = NDArray[np.uint32]  # unsigned, which spares kernels the test for a negative index
 
+f32 = np.float32  # kernels wrap constants in it, or numba would widen the whole sum
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

@@ -16,17 +16,12 @@ class Columns(Saved, dict[str, NDArray[Any]]):
         self.size = 0
         self._capacity = 0
         self._stores: dict[str, NDArray[Any]] = {}
-        self._scratch: set[str] = set()
 
-    def add(
-        self, name: str, dtype: DTypeLike, depth: int | None = None, *, scratch: bool = False
-    ) -> None:
-        """Entries start at zero. Scratch columns are working space, and are not saved."""
+    def add(self, name: str, dtype: DTypeLike, depth: int | None = None) -> None:
+        """Entries start at zero."""
         shape = (self._capacity,) if depth is None else (depth, self._capacity)
         self._stores[name] = np.zeros(shape, dtype)
         self[name] = self._stores[name][..., : self.size]
-        if scratch:
-            self._scratch.add(name)
 
     def grow(self, size: int) -> None:
         if size > self._capacity:
@@ -42,19 +37,16 @@ class Columns(Saved, dict[str, NDArray[Any]]):
         return sum(store.nbytes for store in self._stores.values())
 
     def save(self) -> dict[str, Any]:
-        kept = {name: array for name, array in self.items() if name not in self._scratch}
-        return {"size": self.size, "arrays": kept}
+        return {"size": self.size, "arrays": dict(self)}
 
     def load(self, state: dict[str, Any]) -> None:
         self._capacity = state["size"]
-        for name, store in self._stores.items():
-            blank = np.zeros((*store.shape[:-1], self._capacity), store.dtype)
-            self._stores[name] = blank if name in self._scratch else state["arrays"][name]
+        self._stores = {name: state["arrays"][name] for name in self._stores}
         self._show(self._capacity)
 
     def _move(self, entries: slice | Longs, capacity: int) -> None:
         for name, store in self._stores.items():
-            kept = store[..., entries]
+            kept = store[..., entries] if isinstance(entries, slice) else store.take(entries, -1)
             self._stores[name] = np.zeros((*store.shape[:-1], capacity), store.dtype)
             self._stores[name][..., : kept.shape[-1]] = kept
         self._capacity = capacity

@@ -68,7 +68,8 @@ class Detector:
         flows = matrix if isinstance(matrix, Flows) else Flows.from_matrix(matrix, sources, targets)
         self._calendar.advance(period)
         phase = self._calendar.phase(period)
-        total = self._ledger.enter(flows)
+        self._ledger.enter(flows)
+        total = self._ledger.total
         segments = self._segmentation
         segments.extend()
         verdict = self._model.judge(phase)
@@ -81,7 +82,7 @@ class Detector:
             summary = f"Flows are back to what they were before the change of {began}"
             periods = verdict.periods_back
             events.append(
-                self._event("reverted", periods, verdict.score, summary, resolves=change_id)
+                self._event("reverted", periods, verdict.bits_back, summary, resolves=change_id)
             )
         if verdict.change:
             cause = event_id(self.stream, "change", period)

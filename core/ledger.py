@@ -8,6 +8,7 @@ import numpy as np
 from flowshift.core.arrays import Floats, Ids, Ints, Longs, Singles, kernel, vector_kernel
 from flowshift.core.columns import Columns
 from flowshift.core.flows import Flows
+from flowshift.core.grid import Grid, run_starts
 from flowshift.core.packing import Saved
 
 RECENT = 8  # periods kept whole, so a change can be dated this far back
@@ -47,9 +48,9 @@ class Nodes(Saved):
                 self._last_names = ()  # a repeated name's other positions are out of date
         return self.ids(names)[positions]
 
-    def keep_only(self, used: Ids) -> None:
-        """Forget the nodes missing from `used`, which is renumbered in place."""
-        kept, used[:] = np.unique(used, return_inverse=True)
+    def keep_only(self, ends: Ids, pairs: Longs) -> None:
+        """Forget the nodes missing from `ends[pairs]`, which is renumbered in place."""
+        kept, ends[pairs] = np.unique(ends[pairs], return_inverse=True)
         self.names = [self.names[k] for k in kept.tolist()]
         self.columns.keep(kept.astype(np.int64))
         self._index()
@@ -68,7 +69,7 @@ class Ledger(Saved):
     """Pairs are stored in an order that does not depend on the order they were given in, so
     sums, and with them events, agree to the last bit however the flows were sent."""
 
-    saved = ("sources", "targets", "pairs", "periods", "pending", "usual_active")
+    saved = ("sources", "targets", "pairs", "periods", "pending", "usual_active", "ordered")
 
     def __init__(self) -> None:
         self.sources, self.targets = Nodes(), Nodes()
@@ -79,13 +80,15 @@ class Ledger(Saved):
         self.pairs.add("recent", np.float64, RECENT)
         self.pairs.add("settled", np.float64)  # the open segment's counts, less the pending ones
         self.periods = 0
+        self.total = 0.0  # of the last period
         self.pending = 0  # recent periods that may yet turn out to belong to the next segment
         self.usual_active = 0.0
         self.forgot = False  # whether the last period's entry dropped pairs
-        self._buckets: Ints = np.zeros(1, np.int32)
+        self.ordered = 0  # how many pairs were there when they were last sorted
+        self._index(0)
 
-    def enter(self, flows: Flows) -> float:
-        """Record the next period, and return its total."""
+    def enter(self, flows: Flows) -> None:
+        """Record the next period."""
         self.forgot = self.pairs.size > SPARE_PAIRS + PAIRS_PER_ACTIVE_PAIR * self.usual_active
         if self.forgot:
             self._forget_rare_pairs()
@@ -107,9 +110,8 @@ class Ledger(Saved):
         )
         if len(new):
             self._enter_new(flows, new)
-        total, active = _tally(self.counts(), pairs["sightings"])
+        self.total, active = _tally(self.counts(), pairs["sightings"])
         self.usual_active += (active - self.usual_active) / min(self.periods, 32)
-        return total
 
     def slot(self, age: int = 0) -> int:
         """Where a column of depth `RECENT` keeps the period `age` before the latest."""
@@ -162,7 +164,11 @@ class Ledger(Saved):
         self.pairs["row"][first:] = keys >> 32
         self.pairs["column"][first:] = keys & 0xFFFFFFFF
         self.counts()[first:] = np.bincount(owners, flows.counts[new])
-        self._index(first)
+        if 8 * (self.pairs.size - self.ordered) > self.pairs.size and first:
+            self._keep(np.arange(self.pairs.size))
+        else:
+            self.ordered = self.ordered or self.pairs.size
+            self._index(first)
 
     def _forget_rare_pairs(self) -> None:
         """Bound memory when pairs keep coming and going: drop the quarter seen least of late."""
@@ -170,16 +176,24 @@ class Ledger(Saved):
         sightings = pairs["sightings"]
         kept = np.flatnonzero((sightings > np.quantile(sightings, 0.25)) | (self.counts() > 0))
         sightings *= 0.75
-        pairs.keep(kept[np.lexsort((pairs["column"][kept], pairs["row"][kept]))])
-        self.sources.keep_only(pairs["row"])
-        self.targets.keep_only(pairs["column"])
+        self.sources.keep_only(pairs["row"], kept)
+        self.targets.keep_only(pairs["column"], kept)
+        self._keep(kept)
+
+    def _keep(self, kept: Longs) -> None:
+        """Keep these pairs, sorted so that each row's lie together."""
+        keys = self.pairs["row"][kept].astype(np.int64) << 32 | self.pairs["column"][kept]
+        self.pairs.keep(kept[np.argsort(keys, kind="stable")])
+        self.ordered = self.pairs.size
         self._index(0)
 
     def _index(self, first: int) -> None:
-        size = self.pairs.size
+        size, rows, columns = self.pairs.size, self.pairs["row"], self.pairs["column"]
+        self.grid: Grid = rows, columns, run_starts(rows)
+        self.shape = len(self.sources.names), len(self.targets.names)
         if first == 0 or 2 * size > len(self._buckets):
             self._buckets, first = np.zeros(1 << (2 * size).bit_length(), np.int32), 0
-        _index_pairs(self._buckets, self.pairs["row"], self.pairs["column"], first)
+        _index_pairs(self._buckets, rows, columns, first)
 
 
 @kernel

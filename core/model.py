@@ -26,6 +26,7 @@ class Verdict:
     score: float
     change: Change | None = None
     periods_back: int = 0  # how many of the latest periods resume the segment before this one
+    bits_back: float = 0.0  # the evidence for that
 
 
 class Model(Saved, ABC):

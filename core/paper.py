@@ -61,7 +61,7 @@ class PaperModel(Model):
 
     def judge(self, phase: Phase | None) -> Verdict:
         ledger = self._ledger
-        shape = [len(ledger.sources.names), len(ledger.targets.names)]
+        shape = list(ledger.shape)
         if not ledger.pairs.size:
             self.periods += 1
             return Verdict(0.0)
@@ -84,9 +84,8 @@ class PaperModel(Model):
         return Verdict(score, change)
 
     def _tree(self, counts: Floats, periods: int) -> Tree:
-        ledger = self._ledger
-        shape = len(ledger.sources.names), len(ledger.targets.names)
-        return poisson_tree(shape, ledger.pairs["row"], ledger.pairs["column"], counts, periods)
+        rows, columns, _ = self._ledger.grid
+        return poisson_tree(self._ledger.shape, rows, columns, counts, periods)
 
     def _change(self, tree: Tree) -> Change:
         """The new tree's leaves, against what the old segment held there."""

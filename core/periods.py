@@ -26,7 +26,10 @@ def parse_period(value: object) -> Period:
         try:
             if _MONTH.fullmatch(text):
                 return date.fromisoformat(f"{text}-01")
-            return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
+            if len(text) <= 10:
+                return date.fromisoformat(text)
+            if len(text) <= 40 and not text[:11].isdigit():  # any character may part date and time
+                return datetime.fromisoformat(text)
         except ValueError:
             pass
     elif isinstance(value, date):

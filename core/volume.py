@@ -9,6 +9,7 @@ from flowshift.core.packing import Saved
 
 LEAST_FACTOR = 1.5
 LEAST_DEVIATIONS = 6.0
+VAST_FACTOR = 20  # beyond it, half as many deviations will do
 LEAST_HISTORY = 6
 HISTORY = 48
 TURNS = 5  # of the cycle, remembered for each phase
@@ -49,9 +50,10 @@ class Volume(Saved):
         value = math.log(total) if total else self.level - math.log(1000)
         error = value - usual
         limit = max(LEAST_DEVIATIONS * self.spread, math.log(LEAST_FACTOR))
+        limit = min(limit, max(LEAST_DEVIATIONS / 2 * self.spread, math.log(VAST_FACTOR)))
         # A phase that has varied before, or is hardly known, is given more room.
         room = limit * (1 + 1 / (1 + len(seen)) ** 2) if phase else limit
-        room += max(known) - min(known) if known else 0.0
+        room += median(abs(self.level + offset - usual) for offset in known) if known else 0.0
         extreme = abs(error) > room and len(self.errors) >= LEAST_HISTORY
         direction = int(math.copysign(1, error))
         is_new = extreme and self.direction == 0

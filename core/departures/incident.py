@@ -1,19 +1,25 @@
 """The time after a change, when the flows may go back and further alarms may be the same news."""
 
+import math
+
 import numpy as np
 
-from flowshift.core.arrays import Singles
-from flowshift.core.departures.window import Counts, Departure, Window
-from flowshift.core.ledger import RECENT, Ledger
+from flowshift.core.arrays import Floats, Singles
+from flowshift.core.departures.comparison import BySide
+from flowshift.core.departures.departure import Counts, Departure, departure_tree
+from flowshift.core.departures.presence import AWAY
+from flowshift.core.ledger import Ledger
 from flowshift.core.packing import Saved
 
 LASTS = 16  # periods in which a change can be reverted
-UNSETTLED = 4  # periods after an alarm in which a related one is the same incident
-BACK = 5.0  # nats of evidence needed for `reverted`
+UNSETTLED = 3  # periods after an alarm in which a related one is the same incident
+COVERED = 0.5  # of a new departure that the incident must account for
+BACK_BITS = 7.0  # of evidence needed for `reverted`
+REMAINS = 0.4  # "not back" is tested at this much of the departure, since its fit was flattered
 
 
 class Incident(Saved):
-    saved = ("left", "since_alarm", "strength", "temperature", "evidence", "run", "periods")
+    saved = ("left", "periods", "since_alarm", "strength", "temperature", "bits_back", "run")
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -21,104 +27,92 @@ class Incident(Saved):
         for name in ("earlier_level", "direction", "disturbance"):
             ledger.pairs.add(name, np.float32)
         for nodes in self._nodes:
-            nodes.add("earlier_memory", np.float64)
-        self.left = 0
-        self.since_alarm = 1000
-        self.strength = 0.0  # of the departure in one period, per unit of weight
-        self.temperature = 1.0
-        self.evidence = 0.0
-        self.run = 0
+            nodes.add("earlier_memory", np.float32)
+            nodes.add("earlier_trust", np.float32)
+        self.left = 0  # periods in which it can still be reverted
         self.periods = 0
+        self.since_alarm = LASTS
+        self.strength = 0.0  # of the departure, along its direction
+        self.temperature = 1.0
+        self.bits_back = 0.0
+        self.run = 0  # periods that have added to `bits_back`
 
     @property
     def is_open(self) -> bool:
         return self.left > 0
 
-    def open(self, departure: Departure, can_cut: bool) -> None:
+    @property
+    def is_unsettled(self) -> bool:
+        return self.since_alarm <= UNSETTLED
+
+    def open(self, departure: Departure, node_trust: BySide) -> None:
+        """Keep the forecast as it is, before it is restarted."""
         pairs = self._ledger.pairs
         pairs["earlier_level"][:] = pairs["level"]
-        for nodes in self._nodes:
-            nodes["earlier_memory"][:] = nodes["memory"]
-        if self.since_alarm > LASTS:
+        for nodes, trust in zip(self._nodes, node_trust, strict=True):
+            nodes["earlier_memory"][:], nodes["earlier_trust"][:] = nodes["memory"], trust
+        if not self.is_unsettled:
             pairs["disturbance"][:] = 0
-        self.left, self.periods = LASTS + 1, 0
-        self._aim(departure, departure.direction, departure.counts)
+        self.left, self.periods, self.temperature = LASTS + 1, 0, departure.temperature
+        self._aim(departure.direction, departure.counts)
 
-    def extend(self, departure: Departure, counts: Counts | None) -> None:
-        if counts is None:
-            self.since_alarm = 0
-            return
-        window = Window.__new__(Window)
-        window._ledger = self._ledger
-        direction = window.direction(counts, departure.temperature)
-        strength = direction @ (counts.observed - counts.expected) / counts.expected.sum()
-        if strength > 0.5 * self.strength:
-            self._aim(departure, direction, counts)
+    def extend(self, against_earlier: Counts | None) -> None:
+        """Take in a further alarm. Unless it is the departure fading, it is the one to undo."""
         self.since_alarm = 0
+        if against_earlier:
+            _, direction = departure_tree(self._ledger, against_earlier, self.temperature)
+            if _strength(direction, against_earlier) > 0.5 * self.strength:
+                self._aim(direction, against_earlier)
 
-    def _aim(self, departure: Departure, direction, counts: Counts) -> None:
-        pairs = self._ledger.pairs
-        pairs["direction"][:] = direction
-        np.maximum(
-            pairs["disturbance"], np.abs(direction), out=pairs["disturbance"], casting="unsafe"
-        )
-        self.strength = _strength(direction, counts)
-        self.temperature = departure.temperature
-        self.since_alarm, self.evidence, self.run = 0, 0.0, 0
-
-    def age(self) -> None:
-        self.left = max(self.left - 1, 0)
+    def age(self, phase_is_known: bool) -> None:
+        # A phase never seen before, such as the first weekend, may be the cause: wait it out.
+        self.left = max(self.left - phase_is_known, 0) if self.periods < 8 * LASTS else 0
         self.since_alarm += 1
         self.periods += 1
 
     def covers(self, departure: Departure) -> bool:
-        pairs = self._ledger.pairs
-        if self.since_alarm > UNSETTLED and not self.is_open:
-            return False
-        weight = (departure.counts.observed + departure.counts.expected) * departure.direction**2
-        if self.since_alarm > UNSETTLED:
+        """Whether the pairs that moved are already disturbed as much, or are on their way back."""
+        pairs, size = self._ledger.pairs, np.abs(departure.direction)
+        if self.is_unsettled:
+            reach = pairs["disturbance"]
+        elif self.is_open:
             reach = np.maximum(-pairs["direction"] * np.sign(departure.direction), 0)
         else:
-            reach = pairs["disturbance"]
-        covered = np.minimum(1, reach / (np.abs(departure.direction) + 1e-9))
-        self.debug = weight @ covered / weight.sum()
-        return bool(weight @ covered > 0.4 * weight.sum())
+            return False
+        weight = (departure.counts.observed + departure.counts.expected) * size
+        return bool((weight * np.minimum(size, reach)).sum() > COVERED * (weight * size).sum())
 
-    def earlier_trust(self, gains: list[Singles]) -> tuple[list[Singles], list[Singles]]:
-        trusts, earlier_gains = [], []
-        for nodes, own in zip(self._nodes, gains):
-            gain = np.where(own < 0, own, 1 / (1 + nodes["earlier_memory"])).astype(np.float32)
-            trusts.append(np.where(own < 0, 0, 1 - gain).astype(np.float32))
-            earlier_gains.append(gain)
-        return trusts, earlier_gains
+    def earlier_trust(self) -> BySide:
+        sources, targets = (n["earlier_trust"] * (n["missed"] != AWAY) for n in self._nodes)
+        return sources, targets
 
-    def periods_back(self, counts: Counts, phase_is_known: bool) -> int:
-        if not phase_is_known:
-            self.left += 1
-        remains = _strength(self._ledger.pairs["direction"], counts) / max(self.strength, 1e-12)
-        information = self.strength * counts.expected.sum() / self.temperature
-        self.evidence = max(0.0, self.evidence + information * (0.15 - 0.5 * remains))
-        self.run = self.run + 1 if self.evidence > 0 else 0
-        self.debug2 = remains, information, self.evidence
-        return (
-            max(1, min(self.run, self._ledger.pending - 1, self.periods))
-            if self.evidence > BACK
-            else 0
-        )
+    def periods_back(self, against_earlier: Counts) -> int:
+        """A CUSUM test of "the departure is gone". Returns since when, or 0 if it is not sure."""
+        remains = _strength(self._ledger.pairs["direction"], against_earlier) / self.strength
+        information = self.strength * against_earlier.expected.sum() / self.temperature
+        nats = float(information * REMAINS * (REMAINS / 2 - remains))
+        self.bits_back = max(0.0, self.bits_back + nats / math.log(2))
+        self.run = self.run + 1 if self.bits_back > 0 else 0
+        if self.bits_back < BACK_BITS:
+            return 0
+        return max(1, min(self.run, self.periods, self._ledger.pending - 1))
 
     def undo(self) -> None:
         pairs = self._ledger.pairs
         pairs["level"][:] = pairs["earlier_level"]
         for nodes in self._nodes:
             nodes["memory"][:] = nodes["earlier_memory"]
-        self.left, self.since_alarm = (
-            0,
-            max(self.since_alarm, UNSETTLED - 1) if self.since_alarm < UNSETTLED else UNSETTLED - 1,
-        )
+        self.left, self.since_alarm = 0, UNSETTLED  # what is left over just now is still its own
+
+    def _aim(self, direction: Floats, counts: Counts) -> None:
+        pairs = self._ledger.pairs
+        pairs["direction"][:] = direction
+        pairs["disturbance"][:] = np.maximum(pairs["disturbance"], np.abs(direction))
+        self.strength = max(_strength(direction, counts), 1e-12)
+        self.since_alarm, self.bits_back, self.run = 0, 0.0, 0
 
 
-def _strength(direction, counts: Counts) -> float:
+def _strength(direction: Floats | Singles, counts: Counts) -> float:
     due = counts.expected.sum() + 1e-9
-    return float(
-        direction @ (counts.observed - counts.expected * (counts.observed.sum() / due)) / due
-    )
+    excess = counts.observed - counts.expected * (counts.observed.sum() / due)
+    return float((direction * excess).sum() / due)

@@ -4,11 +4,13 @@ import numpy as np
 
 from flowshift.core.arrays import Floats, Singles, kernel
 from flowshift.core.columns import Columns
+from flowshift.core.grid import Grid, node_totals
 from flowshift.core.packing import Saved
 
 REMEMBERED = 64
 MISSED = 4.0  # a node has left once this many counts were due and none came
-IDLE = -1.0  # the gain of a node that is not being learned from
+AWAY = -1.0  # the standing of a node that has left, and that is neither judged nor learned from
+NEWS = 0.9  # the trust in "nothing" as the forecast for a large newcomer
 
 
 class Presence(Saved):
@@ -16,76 +18,106 @@ class Presence(Saved):
 
     saved = ("turnover",)
 
-    def __init__(self, nodes: Columns) -> None:
-        self._nodes = nodes
-        nodes.add("memory", np.float64)  # how many periods its forecast rests on
-        nodes.add("missed", np.float64)  # counts due since it was last seen; negative once excused
+    def __init__(self, axis: int, nodes: Columns) -> None:
+        self._axis, self._nodes = axis, nodes
+        nodes.add("memory", np.float32)  # how many periods its forecast rests on
+        nodes.add("missed", np.float32)  # counts due since it was last seen, or AWAY
         # For recent periods, the shares of the largest node that came or went, and of them all.
         self.turnover: Floats = np.zeros((2, REMEMBERED))
 
     def call_roll(
-        self, observed: Floats, forecast: Floats, quantum: float, period: int
-    ) -> tuple[Singles, Singles]:
-        """How far each node's forecast can be trusted, and its gain: how far to correct it."""
-        nodes, slot = self._nodes, period % REMEMBERED
+        self,
+        grid: Grid,
+        counts: Singles,
+        forecast: Singles,
+        quantum: float,
+        period: int,
+        young: bool,
+    ) -> Singles:
+        """How far each node's forecast can be trusted, from 0 to 1."""
+        memory, missed = self._nodes["memory"], self._nodes["missed"]
+        totals = node_totals(grid, self._axis, len(memory), counts, forecast)
         return _call_roll(
-            observed, forecast, nodes["memory"], nodes["missed"], self.turnover, slot, quantum
+            totals, memory, missed, self.turnover, period % REMEMBERED, quantum, young
         )
 
 
 @kernel
 def _call_roll(
-    observed: Floats,
-    forecast: Floats,
-    memory: Floats,
-    missed: Floats,
+    totals: Singles,
+    memory: Singles,
+    missed: Singles,
     turnover: Floats,
     slot: int,
     quantum: float,
-) -> tuple[Singles, Singles]:
+    young: bool,
+) -> Singles:
+    observed, forecast = totals[0], totals[1]
     size = len(observed)
-    total, due, squares, active = observed.sum(), 0.0, 0.0, 0
+    total = due = squares = 1e-30
+    active = 0
     for node in range(size):
-        if missed[node] >= 0:
-            due += forecast[node]
-            squares += forecast[node] ** 2
+        total += observed[node]
         active += observed[node] > 0
-    trust, gain = np.zeros(size, np.float32), np.full(size, IDLE, np.float32)
+        if missed[node] != AWAY:
+            due += forecast[node]
+            squares += np.float64(forecast[node]) ** 2
+    trust = np.zeros(size, np.float32)
     moved = np.zeros(size)  # the share of each node that came or went just now
+    largest = together = returned = 0.0
     for node in range(size):
-        if observed[node] > 0:
-            missed[node] = 0.0
-            if memory[node] == 0 and due > 0:
-                moved[node] = observed[node] / total
-        elif missed[node] < 0 or memory[node] == 0:
-            continue
-        elif due > 0:
+        share, usual_share = observed[node] / total, forecast[node] / due
+        if share > 0:
+            if missed[node] > MISSED and usual_share < 0.3 * share:
+                moved[node], returned = share, returned + share  # back after being written off
+            elif memory[node] == 0:
+                moved[node], largest, together = share, max(largest, share), together + share
+            missed[node] = 0
+        elif memory[node] == 0:
+            missed[node] = AWAY
+        elif missed[node] != AWAY:
             earlier = missed[node]
-            missed[node] += forecast[node] / due * total / quantum
+            missed[node] += usual_share * total / quantum
             if earlier <= MISSED < missed[node]:
-                moved[node] = forecast[node] / due
-        gain[node] = 1 / (1 + memory[node])
-        trust[node] = 1 - gain[node]
-    turnover[:, slot] = 0.0
-    largest, together = moved.max(), moved.sum()
-    if largest > 0:
-        usual_largest, usual_together = _runner_up(turnover[0]), _runner_up(turnover[1])
-        small = max(min(0.5 / active, 0.02), min(2 * usual_largest, 1.5 * squares / due**2, 0.2))
-        in_bulk = together > max(4 * small, 3 * usual_together)
-        for node in np.flatnonzero(moved):
+                moved[node] = usual_share
+                largest, together = max(largest, usual_share), together + usual_share
+        if missed[node] != AWAY:
+            trust[node] = memory[node] / (1 + memory[node])
+    turnover[0, slot] = turnover[1, slot] = 0.0
+    if together + returned > 0:
+        small = _small_share(turnover[0], 1 / max(active, 1), squares / due**2, young)
+        in_bulk = not young and together > max(4 * small, 3 * _nth_largest(turnover[1], 2))
+        for node in range(size):
             routine = moved[node] <= small and not in_bulk
-            if observed[node] > 0:
-                trust[node] = 0.0 if routine else 0.9
-            elif routine:
-                trust[node], gain[node], missed[node] = 0.0, IDLE, -1.0
+            if moved[node] > 0 and observed[node] > 0:
+                trust[node], memory[node] = 0.0 if routine else NEWS, 0
+            elif moved[node] > 0 and routine:
+                trust[node], missed[node] = 0.0, AWAY
         turnover[0, slot], turnover[1, slot] = largest, together
-    return trust, gain
+    return trust
 
 
 @kernel
-def _runner_up(values: Floats) -> float:
-    """Once is an accident; twice is routine."""
-    first = second = 0.0
-    for value in values:
-        first, second = max(first, value), max(second, min(first, value))
-    return second
+def _small_share(largest: Floats, mean_share: float, large_share: float, young: bool) -> float:
+    """Up to this share a node may come or go unremarked. Bigger ones must have done it more often.
+
+    `large_share` is that of the node which a typical flow belongs to.
+    """
+    ceiling = min(1.5 * large_share, 0.2)
+    if young:
+        return ceiling
+    always = min(0.5 * mean_share, 0.02)
+    seen_twice = min(2 * _nth_largest(largest, 2), 1.2 * mean_share, ceiling)
+    return max(always, seen_twice, min(2 * _nth_largest(largest, 5), ceiling))
+
+
+@kernel
+def _nth_largest(values: Floats, rank: int) -> float:
+    bound = np.inf
+    for _ in range(rank):
+        below = 0.0
+        for value in values:
+            if below < value < bound:
+                below = value
+        bound = below
+    return bound

@@ -10,16 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from flowshift.core.arrays import Flags, Floats, Ids, Longs, kernel
+from flowshift.core.grid import COLUMNS, ROWS, run_starts
 from flowshift.core.tree.codes import saved_bits, subset_bits
-from flowshift.core.tree.splits import (
-    best_prefix,
-    cross_split,
-    leading_direction,
-    node_totals,
-    two_means,
-)
-
-ROWS, COLUMNS = 0, 1
+from flowshift.core.tree.splits import best_cross, best_prefix
 
 
 class Code(NamedTuple):
@@ -82,8 +75,7 @@ def grow_tree(
     unsplit, leaves = [root], 1
     while leaves < max_leaves:
         for leaf in unsplit:
-            split = search.best_split(leaf)
-            if split.bits > 0:
+            if split := search.best_split(leaf):
                 heapq.heappush(waiting, (-split.bits, next(arrival), leaf, split))
         if not waiting:
             break
@@ -131,55 +123,56 @@ class _Search:
             leaf.children.append(self.block(halves, leaf.pairs[pairs]))
         leaf.split_bits = self.code.split_bits(len(split.high), len(leaf.children[0].nodes[axis]))
 
-    def best_split(self, leaf: Tree) -> _Split:
-        best = _Split(0.0, ROWS, np.zeros(0, np.bool_))
+    def best_split(self, leaf: Tree) -> _Split | None:
         if leaf.observed <= 0 or leaf.expected <= 0:
-            return best
+            return None
         sizes = len(leaf.nodes[ROWS]), len(leaf.nodes[COLUMNS])
         ends = self._local(leaf, ROWS), self._local(leaf, COLUMNS)
-        # Residuals are taken from the leaf's own rate.
-        rate = leaf.observed / leaf.expected
-        observed = self.observed[leaf.pairs].astype(np.float32)
-        expected = (self.expected[leaf.pairs] * rate).astype(np.float32)
+        rate = leaf.observed / leaf.expected  # residuals are taken from the leaf's own rate
+        observed, expected = self.observed[leaf.pairs], self.expected[leaf.pairs] * rate
         background = self.background * rate
-        totals = [
-            node_totals(ends[axis], observed, expected, sizes[axis], background * sizes[1 - axis])
-            for axis in (ROWS, COLUMNS)
-        ]
         new_leaf = 2 + self.code.leaf_bits(leaf.observed / 2, leaf.expected / 2)
 
         def priced(axis: int, high: Flags, nats: float) -> _Split:
             chosen = int(np.count_nonzero(high))
             if not 0 < chosen < sizes[axis]:
-                return _Split(0.0, axis, high)
+                return _Split(-math.inf, axis, high)
             cost = self.code.split_bits(sizes[axis], chosen) + new_leaf
             return _Split(nats / math.log(2) / self.code.temperature - cost, axis, high)
 
+        splits = []
         for axis in (ROWS, COLUMNS):
-            split = priced(axis, *best_prefix(*totals[axis][:2], self.code.subset_code))
-            best = split if split.bits > best.bits else best
-        if min(sizes) < 2 or (best.bits > 0 and not self.code.subset_code):
-            return best
-        # A split by totals blurs a block's edge with noise, so the cross is tried as well.
-        start = totals[ROWS][2] - totals[ROWS][2].mean()
-        start = np.maximum(start, 0) ** 2 + 1e-6 * (totals[ROWS][0] + _uneven(sizes[ROWS]))
-        block = (*ends, observed, expected, background)
-        sides = [two_means(v) for v in leading_direction(*block, start, sizes[COLUMNS], 6)]
-        cross_split(*block, totals[ROWS], totals[COLUMNS], sides[ROWS], sides[COLUMNS], 3)
-        high = sides[ROWS] > 0.5, sides[COLUMNS] > 0.5
-        nats = _cross_gain(*block, *high)
-        first, second = priced(ROWS, high[ROWS], nats), priced(COLUMNS, high[COLUMNS], 0.0)
-        if second.bits < 0 and first.bits + second.bits > best.bits:
-            return first._replace(bits=first.bits + second.bits)
-        return best
+            totals = _totals(
+                ends[axis], observed, expected, sizes[axis], background * sizes[1 - axis]
+            )
+            splits.append(priced(axis, *best_prefix(totals, self.code.subset_code)))
+        best = max(splits, key=lambda split: split.bits)
+        # Totals alone blur a block's edge with noise, which matters to a code that names nodes.
+        if min(sizes) > 1 and (best.bits <= 0 or self.code.subset_code):
+            grid = (*ends, run_starts(ends[ROWS]))
+            singles = observed.astype(np.float32), expected.astype(np.float32)
+            start = np.zeros(sizes[ROWS], np.float32)
+            _, *sides = best_cross(grid, *singles, background, 0.0, start, sizes[COLUMNS], 5)
+            rows, columns = sides[ROWS] > 0.5, sides[COLUMNS] > 0.5
+            cross = priced(
+                ROWS, rows, _cross_gain(*ends, observed, expected, background, rows, columns)
+            )
+            bits = cross.bits + priced(COLUMNS, columns, 0.0).bits
+            best = cross._replace(bits=bits) if bits > best.bits else best
+        return best if best.bits > 0 else None
 
     def _local(self, leaf: Tree, axis: int) -> Ids:
         return _renumber(self.ends[axis], leaf.pairs, leaf.nodes[axis], self._positions)
 
 
-def _uneven(size: int) -> Floats:
-    """A start that a perfectly symmetric block cannot cancel."""
-    return np.sqrt(np.arange(size, dtype=np.float64)) * 1e-3
+@kernel
+def _totals(ends: Ids, observed: Floats, expected: Floats, size: int, background: float) -> Floats:
+    totals = np.zeros((2, size))
+    totals[1] = background
+    for pair in range(len(ends)):
+        totals[0, ends[pair]] += observed[pair]
+        totals[1, ends[pair]] += expected[pair]
+    return totals
 
 
 @kernel

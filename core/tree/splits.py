@@ -8,27 +8,41 @@ import math
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Ids, Singles, kernel, vector_kernel
+from flowshift.core.arrays import Flags, Floats, Singles, kernel, vector_kernel
+from flowshift.core.grid import (
+    COLUMNS,
+    ROWS,
+    Grid,
+    add_products,
+    add_totals,
+    node_totals,
+    total_of,
+)
 
 TIE = 1e-5  # nodes whose rates are this close stay together, so their order cannot matter
+HOPELESS = -8.0  # nats; a cross that is still this far from paying is not refined
 
 
 @kernel
-def best_prefix(observed: Floats, expected: Floats, subset_code: bool) -> tuple[Flags, float]:
+def best_prefix(totals: Floats, subset_code: bool) -> tuple[Flags, float]:
     """The nodes on the high side of the best split by totals, and the nats that it saves.
 
     The best split is always a prefix of the nodes sorted by observed over expected. With
     `subset_code`, lopsided splits are favoured by what they save on naming their nodes.
     """
+    observed, expected = totals[0], totals[1]
     size = len(observed)
     all_observed, all_expected = observed.sum(), expected.sum()
     high = np.zeros(size, np.bool_)
     if all_observed <= 0 or all_expected <= 0:
         return high, 0.0
-    # The small prior puts nodes without flows in the middle.
-    prior = 1e-9 * all_expected / size
-    rates = (observed + prior * all_observed / all_expected) / (expected + prior)
-    order = np.argsort(-rates)
+    prior = 1e-9 * all_expected / size  # puts nodes without flows in the middle
+    rates = np.empty(size)
+    for node in range(size):
+        rates[node] = (observed[node] + prior * all_observed / all_expected) / (
+            expected[node] + prior
+        )
+    order = np.argsort(rates)[::-1]
     whole = _fit(all_observed, all_expected)
     best_net, best_gain, best_count = -np.inf, 0.0, 0
     seen_observed = seen_expected = naming = 0.0
@@ -55,174 +69,192 @@ def _fit(observed: float, expected: float) -> float:
 
 
 @vector_kernel
-def node_totals(
-    own: Ids, observed: Singles, expected: Singles, size: int, background: float
-) -> Floats:
-    """Each node's observed total, expected total and squared standard residuals."""
-    totals = np.zeros((3, size))
-    for pair in range(len(own)):
-        excess = observed[pair] - expected[pair]
-        totals[0, own[pair]] += observed[pair]
-        totals[1, own[pair]] += expected[pair]
-        totals[2, own[pair]] += excess * excess / (expected[pair] + np.float32(1))
-    totals[1] += background
-    return totals
+def best_cross(
+    grid: Grid,
+    observed: Singles,
+    expected: Singles,
+    background: float,
+    curve: float,
+    direction: Singles,
+    width: int,
+    rounds: int,
+) -> tuple[float, Singles, Singles]:
+    """Split both axes at once, which finds a checkerboard although its totals are flat.
+
+    Starts from the leading singular vectors of the standard residuals. `direction`, one entry for
+    each row, is a guess at one of them or zero, and is improved in place. Returns the nats saved
+    net of describing the split, and each row's and column's chance of being on its far side.
+    """
+    height = len(direction)
+    residuals = np.empty(len(observed), np.float32)
+    floor = np.float32(background + 0.5)
+    for pair in range(len(observed)):
+        residuals[pair] = (observed[pair] - expected[pair]) / np.sqrt(expected[pair] + floor)
+    row_totals = node_totals(grid, ROWS, height, observed, expected)
+    column_totals = node_totals(grid, COLUMNS, width, observed, expected)
+    for row in range(height):
+        row_totals[1, row] += background * width
+    for column in range(width):
+        column_totals[1, column] += background * height
+    _lean_to_loud_rows(grid, residuals, row_totals, direction)
+    shift = -background / math.sqrt(floor)
+    across = np.empty(width, np.float32)
+    _project(grid, COLUMNS, residuals, shift, direction, across)
+    for _ in range(rounds):
+        _project(grid, ROWS, residuals, shift, across, direction)
+        _project(grid, COLUMNS, residuals, shift, direction, across)
+    rows, columns = _two_means(direction), _two_means(across)
+    net = 0.0
+    for _ in range(rounds + 2):
+        _, row_cost = _reassign(
+            grid, ROWS, observed, expected, background, curve, row_totals, rows, columns
+        )
+        saved, cost = _reassign(
+            grid, COLUMNS, observed, expected, background, curve, column_totals, columns, rows
+        )
+        net, earlier = saved - row_cost - cost, net
+        if net < HOPELESS or abs(net - earlier) < 0.02 * abs(net):
+            break
+    return net, rows, columns
+
+
+@vector_kernel
+def _lean_to_loud_rows(grid: Grid, residuals: Singles, totals: Singles, direction: Singles) -> None:
+    """Mix in the rows with the largest residuals, so that a small block is soon found."""
+    loud = np.zeros(len(direction), np.float32)
+    add_totals(grid, ROWS, residuals * residuals, loud)
+    loudest = np.float32(1e-20)
+    for row in range(len(loud)):
+        loudest = max(loudest, loud[row])
+    squares = agreement = 1e-20
+    for row in range(len(loud)):
+        loud[row] = (loud[row] / loudest) ** 4
+        # The uneven factor keeps a perfectly symmetric block from cancelling its own start.
+        loud[row] *= (1 if totals[0, row] > totals[1, row] else -1) * (1 + 1e-4 / (1 + row))
+        squares += loud[row] * loud[row]
+        agreement += loud[row] * direction[row]
+    step = math.copysign(0.5, agreement) / math.sqrt(squares)
+    for row in range(len(loud)):
+        direction[row] += step * loud[row]
 
 
 @vector_kernel
 def _project(
-    own: Ids, other: Ids, values: Singles, vector: Floats, size: int, shift: float
-) -> Floats:
-    result = np.full(size, shift * vector.sum())
-    for pair in range(len(own)):
-        result[own[pair]] += values[pair] * vector[other[pair]]
-    norm = math.sqrt((result * result).sum())
-    return result / norm if norm > 0 else result
+    grid: Grid, axis: int, residuals: Singles, shift: float, vector: Singles, result: Singles
+) -> None:
+    result[:] = shift * total_of(vector)
+    add_products(grid, axis, residuals, vector, result)
+    squares = 1e-30
+    for node in range(len(result)):
+        squares += np.float64(result[node]) ** 2
+    for node in range(len(result)):
+        result[node] *= 1 / math.sqrt(squares)
 
 
 @vector_kernel
-def leading_direction(
-    rows: Ids,
-    columns: Ids,
-    observed: Singles,
-    expected: Singles,
-    background: float,
-    row_start: Floats,
-    width: int,
-    rounds: int,
-) -> tuple[Floats, Floats]:
-    """Power iteration towards the leading singular vectors of the standard residuals."""
-    residuals = np.empty(len(rows), np.float32)
-    for pair in range(len(rows)):
-        spread = np.sqrt(expected[pair] + np.float32(background + 0.5))
-        residuals[pair] = (observed[pair] - expected[pair]) / spread
-    shift = -background / math.sqrt(background + 0.5)
-    by_row = row_start
-    by_column = _project(columns, rows, residuals, by_row, width, shift)
-    for _ in range(rounds):
-        by_row = _project(rows, columns, residuals, by_column, len(row_start), shift)
-        by_column = _project(columns, rows, residuals, by_row, width, shift)
-    return by_row, by_column
-
-
-@vector_kernel
-def two_means(values: Floats) -> Floats:
+def _two_means(values: Singles) -> Singles:
     """1 for the values that cluster round the most extreme one, 0 for the rest."""
-    top, bottom = values.max(), values.min()
+    size, top, bottom = len(values), values[0], values[0]
+    for node in range(size):
+        top, bottom = max(top, values[node]), min(bottom, values[node])
     sign = 1.0 if top >= -bottom else -1.0
-    cut = (max(top, -bottom) + sign * values.mean()) / 2
-    total = sign * values.sum()
-    for _ in range(4):
-        above, count = 0.0, 0
-        for value in values:
-            if sign * value > cut:
-                above += sign * value
-                count += 1
-        if count == 0 or count == len(values):
+    total = sign * total_of(values)
+    cut = (max(top, -bottom) + total / size) / 2
+    sides = np.empty(size, np.float32)
+    for _ in range(5):
+        above = count = 0.0
+        for node in range(size):
+            sides[node] = sign * values[node] > cut
+            above += sides[node] * sign * values[node]
+            count += sides[node]
+        if count == 0 or count == size:
             break
-        cut = (above / count + (total - above) / (len(values) - count)) / 2
-    sides = np.empty(len(values))
-    for node in range(len(values)):
-        sides[node] = sign * values[node] > cut
+        cut = (above / count + (total - above) / (size - count)) / 2
     return sides
 
 
 @vector_kernel
+def _natural(rate: float, curve: float) -> tuple[float, float]:
+    """A rate's log likelihood is `observed * first - expected * second`.
+
+    `curve` is the share of the variance that grows with the square of the mean: 0 for Poisson.
+    """
+    if curve < 0.01:
+        return math.log(rate), rate - 1
+    bend = math.log1p(curve * (rate - 1))
+    return (math.log(rate) - bend) / (1 - curve), bend / curve
+
+
+@vector_kernel
 def _reassign(
-    own: Ids,
-    other: Ids,
+    grid: Grid,
+    axis: int,
     observed: Singles,
     expected: Singles,
     background: float,
-    totals: Floats,
-    sides: Floats,
-    other_sides: Floats,
+    curve: float,
+    totals: Singles,
+    sides: Singles,
+    other_sides: Singles,
 ) -> tuple[float, float]:
     """Move each node towards the side whose two rates are nearer its own in KL divergence.
 
-    Sides are probabilities, so a node that fits either costs nothing to place. Returns the nats
-    that the four leaves save net of their rates, and the nats that the sides cost.
+    Sides are chances, so a node that fits either costs nothing to place. Returns the nats that
+    the four leaves save, and the nats that the sides cost.
     """
     size = len(sides)
-    parts = np.zeros((size, 2))
-    for pair in range(len(own)):
-        share = other_sides[other[pair]]
-        parts[own[pair], 0] += share * observed[pair]
-        parts[own[pair], 1] += share * expected[pair]
-    parts[:, 1] += background * other_sides.sum()
-    all_observed, all_expected = totals[0].sum(), totals[1].sum()
-    band_observed, band_expected = parts[:, 0].sum(), parts[:, 1].sum()
-    usual = (all_observed + 1) / (all_expected + 1)
-    rates, logs = np.empty(4), np.empty(4)
-    saved = placing = 0.0
-    for step in range(3):
-        o11 = e11 = o1 = e1 = 0.0
-        for node in range(size):
-            o11 += sides[node] * parts[node, 0]
-            e11 += sides[node] * parts[node, 1]
-            o1 += sides[node] * totals[0, node]
-            e1 += sides[node] * totals[1, node]
-        leaf_observed = (
-            o11,
-            o1 - o11,
-            band_observed - o11,
-            all_observed - band_observed - o1 + o11,
-        )
-        leaf_expected = (
-            e11,
-            e1 - e11,
-            band_expected - e11,
-            all_expected - band_expected - e1 + e11,
-        )
-        saved = all_expected * usual - all_observed * math.log(usual)
-        for leaf in range(4):
-            count, due = max(leaf_observed[leaf], 0.0), max(leaf_expected[leaf], 0.0)
-            rates[leaf] = (count + usual) / (due + 1)
-            logs[leaf] = math.log(rates[leaf])
-            saved += count * logs[leaf] - due * rates[leaf]
-        saved -= 0.5 * math.log(1 + max(e11, 0.0))
-        if step == 2:
-            break
-        share = (sides.sum() + 0.5) / (size + 1)
+    far = np.zeros((2, size), np.float32)  # totals on the far side of the other axis
+    far[1] = background * total_of(other_sides)
+    add_products(grid, axis, observed, other_sides, far[0])
+    add_products(grid, axis, expected, other_sides, far[1])
+    first, second = np.empty(4), np.empty(4)
+    placing = 0.0
+    for _ in range(2):
+        _fit_leaves(totals, far, sides, curve, first, second)
+        share = (total_of(sides) + 0.5) / (size + 1)
         prior = math.log(share / (1 - share))
-        placing = -size * math.log(1 - share)
+        placing, product = -size * math.log(1 - share), 1.0
         for node in range(size):
             evidence = (
-                parts[node, 0] * (logs[0] - logs[2])
-                - parts[node, 1] * (rates[0] - rates[2])
-                + (totals[0, node] - parts[node, 0]) * (logs[1] - logs[3])
-                - (totals[1, node] - parts[node, 1]) * (rates[1] - rates[3])
+                far[0, node] * (first[0] - first[2])
+                - far[1, node] * (second[0] - second[2])
+                + (totals[0, node] - far[0, node]) * (first[1] - first[3])
+                - (totals[1, node] - far[1, node]) * (second[1] - second[3])
             )
-            odds = min(max(evidence + prior, -30.0), 30.0)
-            sides[node] = 1 / (1 + math.exp(-odds))
-            if step == 1:
-                placing += sides[node] * (odds - prior) - odds + math.log(sides[node])
-    return saved, placing
+            odds = min(max(evidence + prior, -20.0), 20.0)
+            chance = 1 / (1 + np.float64(np.exp(np.float32(-odds))))
+            sides[node] = chance
+            placing += chance * (odds - prior) - odds
+            product *= chance  # one logarithm serves many nodes
+            if product < 1e-280:
+                placing, product = placing + math.log(product), 1.0
+        placing += math.log(product)
+    return _fit_leaves(totals, far, sides, curve, first, second), placing
 
 
-@kernel
-def cross_split(
-    rows: Ids,
-    columns: Ids,
-    observed: Singles,
-    expected: Singles,
-    background: float,
-    row_totals: Floats,
-    column_totals: Floats,
-    row_sides: Floats,
-    column_sides: Floats,
-    rounds: int,
+@vector_kernel
+def _fit_leaves(
+    totals: Singles, far: Singles, sides: Singles, curve: float, first: Floats, second: Floats
 ) -> float:
-    """Refine a split of both axes in place. Returns the nats saved, net of describing it.
-
-    This finds a checkerboard, whose totals are flat.
-    """
-    saved = row_cost = column_cost = 0.0
-    for _ in range(rounds):
-        _, row_cost = _reassign(
-            rows, columns, observed, expected, background, row_totals, row_sides, column_sides
+    """Fill in the natural terms of the four leaves' rates, and return the nats that they save."""
+    sums = np.empty((2, 4))
+    for kind in range(2):
+        both = side = other = everything = 0.0
+        for node in range(len(sides)):
+            both += np.float64(sides[node]) * far[kind, node]
+            side += np.float64(sides[node]) * totals[kind, node]
+            other += far[kind, node]
+            everything += totals[kind, node]
+        sums[kind, 0], sums[kind, 1] = both, max(side - both, 0.0)
+        sums[kind, 2], sums[kind, 3] = (
+            max(other - both, 0.0),
+            max(everything - other - side + both, 0.0),
         )
-        saved, column_cost = _reassign(
-            columns, rows, observed, expected, background, column_totals, column_sides, row_sides
-        )
-    return saved - row_cost - column_cost
+    usual = (sums[0].sum() + 1) / (sums[1].sum() + 1)
+    usual_first, usual_second = _natural(usual, curve)
+    saved = -0.5 * math.log(1 + sums[1, 0])
+    for leaf in range(4):
+        first[leaf], second[leaf] = _natural((sums[0, leaf] + usual) / (sums[1, leaf] + 1), curve)
+        saved += sums[0, leaf] * (first[leaf] - usual_first)
+        saved -= sums[1, leaf] * (second[leaf] - usual_second)
+    return saved

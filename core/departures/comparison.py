@@ -1,0 +1,180 @@
+"""Compare a period with a forecast, in counts reweighted to behave as Poisson counts do."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from flowshift.core.arrays import Singles, f32, vector_kernel
+from flowshift.core.departures.noise import (
+    LINEAR,
+    NODES,
+    OWN_RECORD,
+    QUANTUM,
+    REACH,
+    SQUARE,
+    dispersion,
+)
+from flowshift.core.grid import (
+    COLUMNS,
+    ROWS,
+    Grid,
+    add_products,
+    add_totals,
+    lesser,
+    node_totals,
+    products,
+)
+
+BySide = tuple[Singles, Singles]
+
+
+class Comparison(NamedTuple):
+    counts: Singles
+    forecast: Singles  # shares
+    node_trust: BySide
+    trust: Singles  # in each pair's forecast; 0 leaves the pair out
+    scale: float  # from shares to this period's counts
+    weight: Singles  # mean over variance
+    # Weighted [observed, expected] totals, each side's given the other side's effects.
+    totals: BySide
+    effects: BySide  # each node's ratio, as far as it is the node's routine noise
+    # What is left to explain after those effects:
+    fitted: Singles  # counts
+    observed: Singles  # weighted and clipped
+    expected: Singles  # weighted
+    peak: float  # the largest standard residual, before the clip
+
+
+def compare(
+    grid: Grid,
+    counts: Singles,
+    forecast: Singles,
+    node_trust: BySide,
+    noisiness: Singles,
+    variance: Singles,
+    spreads: tuple[float, float],
+) -> Comparison:
+    trust = lesser(grid, *node_trust)
+    scale, weight, observed, expected = _weigh(counts, forecast, trust, noisiness, variance)
+    height, width = len(node_trust[ROWS]), len(node_trust[COLUMNS])
+    totals, effects, fitted = _fit_margins(grid, observed, expected, height, width, *spreads)
+    peak = _leave_rest(counts, forecast, scale, weight, variance, fitted, observed, expected)
+    return Comparison(
+        counts,
+        forecast,
+        node_trust,
+        trust,
+        scale,
+        weight,
+        totals,
+        effects,
+        fitted,
+        observed,
+        expected,
+        peak,
+    )
+
+
+@vector_kernel
+def _weigh(
+    counts: Singles, forecast: Singles, trust: Singles, noisiness: Singles, variance: Singles
+) -> tuple[float, Singles, Singles, Singles]:
+    """The scale is fitted to the clipped counts, so that one flooded pair cannot move it."""
+    size = len(counts)
+    linear, square, quantum = variance[LINEAR], variance[SQUARE], variance[QUANTUM]
+    nodes, reach = variance[NODES], variance[REACH]
+    weight = np.empty(size, np.float32)
+    observed, expected = np.empty(size, np.float32), np.empty(size, np.float32)
+    total = due = f32(0)
+    for pair in range(size):
+        total += counts[pair] * trust[pair]
+        due += forecast[pair] * trust[pair]
+    scale = max(total / max(due, f32(1e-3)), quantum * f32(0.01))
+    for attempts_left in range(11, -1, -1):
+        total = due = capped = f32(0)
+        for pair in range(size):
+            mean = scale * forecast[pair]
+            own = f32(1) + OWN_RECORD * noisiness[pair]
+            per_count = own * dispersion(mean, linear, square, quantum)
+            spread = (per_count + nodes * mean) * mean / max(trust[pair], f32(0.5))
+            limit = reach * np.sqrt(spread + quantum * quantum)
+            weight[pair] = trust[pair] / per_count
+            observed[pair] = weight[pair] * min(max(counts[pair], mean - limit), mean + limit)
+            expected[pair] = weight[pair] * mean
+            total += observed[pair]
+            due += expected[pair]
+            capped += weight[pair] * min(counts[pair], f32(3) * mean)
+        # A small correction is left to the margins, unless it is large beside the noise.
+        tolerance = f32(0.5) * due * min(f32(size), f32(0.02) * due + f32(2))
+        if not attempts_left or not due > 0 or (total - due) ** 2 <= tolerance:
+            break
+        # Clipped counts only nudge the scale, so a long step is taken when most pairs fall short.
+        far_too_high = total < due and capped < f32(0.4) * due
+        scale *= max(capped / due, f32(1e-3)) if far_too_high else total / due
+        scale = max(scale, quantum * f32(0.01))
+    return float(scale), weight, observed, expected
+
+
+@vector_kernel
+def _effects(totals: Singles, spread: float) -> Singles:
+    """Each node's ratio, shrunk towards the common one as far as its pairs' noise explains it."""
+    observed = expected = 1e-9
+    for node in range(totals.shape[1]):
+        observed += totals[0, node]
+        expected += totals[1, node]
+    effects = np.empty(totals.shape[1], np.float32)
+    for node in range(len(effects)):
+        effects[node] = (observed / expected + spread * totals[0, node]) / (
+            1 + spread * totals[1, node]
+        )
+    return effects
+
+
+@vector_kernel
+def _fit_margins(
+    grid: Grid,
+    observed: Singles,
+    expected: Singles,
+    height: int,
+    width: int,
+    row_spread: float,
+    column_spread: float,
+) -> tuple[BySide, BySide, Singles]:
+    by_row = node_totals(grid, ROWS, height, observed, expected)
+    by_column = np.zeros((2, width), np.float32)
+    add_totals(grid, COLUMNS, observed, by_column[0])
+    add_products(grid, COLUMNS, expected, _effects(by_row, row_spread), by_column[1])
+    column_effects = _effects(by_column, column_spread)
+    by_row[1] = 0
+    add_products(grid, ROWS, expected, column_effects, by_row[1])
+    row_effects = _effects(by_row, row_spread)
+    return (
+        (by_row, by_column),
+        (row_effects, column_effects),
+        products(grid, row_effects, column_effects),
+    )
+
+
+@vector_kernel
+def _leave_rest(
+    counts: Singles,
+    forecast: Singles,
+    scale: float,
+    weight: Singles,
+    variance: Singles,
+    fitted: Singles,
+    observed: Singles,
+    expected: Singles,
+) -> float:
+    """`fitted` comes in as the nodes' effects. It and the two after it are rewritten."""
+    quantum, reach = variance[QUANTUM], variance[REACH]
+    for pair in range(len(counts)):
+        fitted[pair] *= f32(scale) * forecast[pair]
+        expected[pair] = weight[pair] * fitted[pair]
+    peak = f32(0)
+    for pair in range(len(counts)):
+        due, count, lump = expected[pair], weight[pair] * counts[pair], weight[pair] * quantum
+        spread = np.sqrt(due + lump * lump + f32(1e-12))
+        observed[pair] = min(max(count, due - reach * spread), due + reach * spread)
+        peak = max(peak, abs(count - due) / spread)
+    return float(peak)

@@ -1,0 +1,73 @@
+"""A departure from the forecast, described by a tree."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from flowshift.core.arrays import Floats
+from flowshift.core.departures.comparison import Comparison
+from flowshift.core.ledger import Ledger
+from flowshift.core.model import Change
+from flowshift.core.tree.search import Code, Tree, grow_tree
+
+MAX_LEAVES = 14
+PADDING = 0.02  # weighted counts added to each pair, so that a rise from nothing has a ratio
+
+
+class Counts(NamedTuple):
+    """Weighted counts for each pair."""
+
+    observed: Floats
+    expected: Floats
+
+
+class Departure(NamedTuple):
+    change: Change
+    counts: Counts  # summed over the change's periods
+    direction: Floats  # for each pair, its leaf's relative move, from -2 to 2
+    temperature: float
+    shares: Floats  # as observed, per period
+    forecast: Floats
+
+
+def to_explain(seen: Comparison, ledger: Ledger, spreads: tuple[float, float]) -> Counts:
+    """Only a node's everyday ups and downs are expected; the rest is the tree's to explain."""
+    weight = seen.weight.astype(np.float64)
+    expected = weight * seen.forecast * seen.scale
+    for ends, effects, spread in zip(ledger.grid[:2], seen.effects, spreads, strict=True):
+        middle, reach = np.median(effects), math.sqrt(spread)
+        expected *= np.clip(effects, middle * (1 - min(reach, 0.5)), middle * (1 + reach))[ends]
+    # Beyond a few standard deviations, a pair counts by its logarithm.
+    excess, deviation = weight * seen.counts - expected, np.sqrt(expected + 1)
+    beyond = np.maximum(np.abs(excess) / deviation - 6, 0)
+    excess -= np.sign(excess) * deviation * (beyond - 2 * np.log1p(beyond / 2))
+    return Counts(np.maximum(expected + excess, 0), expected)
+
+
+def departure_tree(ledger: Ledger, counts: Counts, temperature: float) -> tuple[Tree, Floats]:
+    """The tree, and each pair's direction. The temperature is lowered until a split pays."""
+    padded = counts.observed + PADDING, counts.expected + PADDING
+    for heat in (temperature, temperature / 2, temperature / 4, min(temperature / 8, 0.4)):
+        code = Code(_rate_bits, subset_code=True, temperature=heat)
+        tree = grow_tree(ledger.shape, *ledger.grid[:2], *padded, code, max_leaves=MAX_LEAVES)
+        if tree.children:
+            break
+    direction = np.zeros(ledger.pairs.size)
+    for leaf in tree.leaves():
+        due = leaf.expected * tree.observed / tree.expected
+        direction[leaf.pairs] = 2 * (leaf.observed - due) / (leaf.observed + due + 1)
+    return tree, direction
+
+
+def usual_ratio(tree: Tree) -> float:
+    """Observed over expected where nothing moved: that of the median leaf, by weight."""
+    ratios = sorted(
+        ((leaf.observed + 0.5) / (leaf.expected + 0.5), leaf.expected) for leaf in tree.leaves()
+    )
+    weights = np.cumsum([weight for _, weight in ratios])
+    return ratios[int(np.searchsorted(weights, weights[-1] / 2))][0]
+
+
+def _rate_bits(observed: float, expected: float) -> float:
+    return 2 + 0.5 * math.log2(1 + expected)

@@ -1,0 +1,95 @@
+"""Sums over the rows or the columns of a list of pairs: the loops where most time goes."""
+
+import numpy as np
+
+from flowshift.core.arrays import Ids, Singles, kernel, vector_kernel
+
+ROWS, COLUMNS = 0, 1
+
+# Each pair's row and column, and where each run of pairs with one row starts. Any order works,
+# but long runs are fast.
+Grid = tuple[Ids, Ids, Ids]
+
+
+@kernel
+def run_starts(rows: Ids) -> Ids:
+    """With the end of the last run too."""
+    starts = np.empty(len(rows) + 1, np.uint32)
+    runs = 0
+    for pair in range(len(rows)):
+        starts[runs] = pair
+        runs += pair == 0 or rows[pair] != rows[pair - 1]
+    starts[runs] = len(rows)
+    return starts[: runs + 1].copy()
+
+
+@vector_kernel
+def add_totals(grid: Grid, axis: int, values: Singles, totals: Singles) -> None:
+    rows, columns, starts = grid
+    if axis == COLUMNS:
+        for pair in range(len(values)):
+            totals[columns[pair]] += values[pair]
+        return
+    for run in range(len(starts) - 1):
+        total = np.float32(0)
+        for pair in range(starts[run], starts[run + 1]):
+            total += values[pair]
+        totals[rows[starts[run]]] += total
+
+
+@vector_kernel
+def add_products(grid: Grid, axis: int, values: Singles, across: Singles, totals: Singles) -> None:
+    """As `add_totals`, each value multiplied by its node's entry in `across`, on the other axis."""
+    rows, columns, starts = grid
+    for run in range(len(starts) - 1):
+        row = rows[starts[run]]
+        if axis == COLUMNS:
+            factor = across[row]
+            for pair in range(starts[run], starts[run + 1]):
+                totals[columns[pair]] += values[pair] * factor
+        else:
+            total = np.float32(0)
+            for pair in range(starts[run], starts[run + 1]):
+                total += values[pair] * across[columns[pair]]
+            totals[row] += total
+
+
+@vector_kernel
+def node_totals(grid: Grid, axis: int, size: int, first: Singles, second: Singles) -> Singles:
+    """The totals of two kinds of value, one above the other."""
+    totals = np.zeros((2, size), np.float32)
+    add_totals(grid, axis, first, totals[0])
+    add_totals(grid, axis, second, totals[1])
+    return totals
+
+
+@vector_kernel
+def products(grid: Grid, by_row: Singles, by_column: Singles) -> Singles:
+    """For each pair, its row's value times its column's."""
+    rows, columns, starts = grid
+    result = np.empty(len(rows), np.float32)
+    for run in range(len(starts) - 1):
+        factor = by_row[rows[starts[run]]]
+        for pair in range(starts[run], starts[run + 1]):
+            result[pair] = factor * by_column[columns[pair]]
+    return result
+
+
+@vector_kernel
+def lesser(grid: Grid, by_row: Singles, by_column: Singles) -> Singles:
+    """For each pair, the lesser of its row's value and its column's."""
+    rows, columns, starts = grid
+    result = np.empty(len(rows), np.float32)
+    for run in range(len(starts) - 1):
+        value = by_row[rows[starts[run]]]
+        for pair in range(starts[run], starts[run + 1]):
+            result[pair] = min(value, by_column[columns[pair]])
+    return result
+
+
+@vector_kernel
+def total_of(values: Singles) -> float:
+    total = 0.0
+    for index in range(len(values)):
+        total += values[index]
+    return total
