@@ -11,6 +11,8 @@ from flowshift.core.communities.graph import Graph
 
 # A gain below this share of a node's weight is rounding error, and chasing it might never end.
 ROUNDING = 1e-11
+# For each node, on average. Along a chain of rising weights, moves would ripple on for far longer.
+MOST_VISITS = 32
 RUN, WINDOW = 32, 2048
 # Near-ties in `gather` go either way, or each try would form the same groups.
 JITTER = 0.1
@@ -79,7 +81,9 @@ def move_nodes(graph: Graph, labels: Ids, seed: int) -> int:
         spare += sizes[label] == 0
     queue = _shuffled(count, seed)
     front, length, moves = 0, count, 0
-    while length:
+    for _visit in range(MOST_VISITS * count):
+        if not length:
+            break
         node = queue[front]
         front = front + 1 if front + 1 < count else 0
         length -= 1

@@ -66,7 +66,8 @@ def find_communities(
     heaviest_first = np.argsort(-np.bincount(found, graph.sent + graph.received), kind="stable")
     labels[active] = np.argsort(heaviest_first)[found]
     labels[~active] -= graph.size - len(heaviest_first)
-    return Partition(labels, modularity(graph, found), kind)
+    # One community has a modularity of 0, which rounding would leave as -1e-16 or so.
+    return Partition(labels, modularity(graph, found) if found.any() else 0.0, kind)
 
 
 def _search(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
-from flowshift.streamer.cli.progress import say
+from flowshift.streamer.cli.progress import read_aloud, say
 from flowshift.streamer.errors import UserError
 from flowshift.streamer.files.options import FileOptions, add_file_arguments, file_options
 from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
@@ -157,11 +157,7 @@ def _from_daemon(arguments: argparse.Namespace, query: "Query") -> bytes:
 
 
 def _from_files(arguments: argparse.Namespace, query: "Query") -> bytes:
-    from flowshift.streamer.files.reader import read_flows
-
-    with read_flows(arguments.files, file_options(arguments), need_periods=False) as history:
-        for note in history.notes:
-            say(f"Note: {note}")
+    with read_aloud(arguments.files, file_options(arguments), need_periods=False) as history:
         _only_stream(history.streams, len(history.streams))
         graphs = _graphs(arguments, history)
 

@@ -18,13 +18,15 @@ from flowshift.streamer.communities.shapes import Changes, Communities
 from flowshift.streamer.errors import UserError
 
 CACHE_BYTES = 128 * 2**20
+# networkx builds a GEXF or GraphML file in memory, at about 2 KiB a pair.
+MAX_XML_PAIRS = 2_000_000
 
 
 class Answers:
     """Remembers its searches, so that every format and comparison shows the same communities."""
 
-    def __init__(self, seconds: float | None = None) -> None:
-        self._seconds = seconds
+    def __init__(self, seconds: float | None = None, max_xml_pairs: int = MAX_XML_PAIRS) -> None:
+        self._seconds, self._max_xml_pairs = seconds, max_xml_pairs
         self._searches: LRUCache[object, Grouping] = LRUCache(CACHE_BYTES, _cache_share)
 
     def communities(self, graph: Flows, query: Query) -> Communities:
@@ -45,6 +47,11 @@ class Answers:
         grouping = self._search(graphs[0], _kind(query, *graphs)[0], query)
         if query.format == "csv":
             return exports.members_csv(grouping)
+        if (pairs := len(grouping.network.counts)) > self._max_xml_pairs:
+            raise UserError(
+                f"the graph has {pairs:,} pairs, over the limit of {self._max_xml_pairs:,} for "
+                f"{query.format}; ask for csv, which lists each node's community"
+            )
         return exports.graph_file(grouping, query.format)
 
     def _export_changes(self, before: Flows, after: Flows, query: Query) -> bytes:

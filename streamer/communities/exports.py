@@ -8,11 +8,7 @@ from typing import Any, Literal
 
 from flowshift.streamer.communities.grouping import Grouping
 from flowshift.streamer.communities.shapes import Changes
-from flowshift.streamer.errors import UserError
 from flowshift.streamer.text import spreadsheet_text
-
-# networkx builds the whole document in memory, at about 1.5 KiB a pair.
-MAX_GRAPH_FILE_PAIRS = 2_000_000
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -53,11 +49,6 @@ def graph_file(grouping: Grouping, form: Literal["gexf", "graphml"]) -> bytes:
     import networkx  # deferred: slow to import, and only these formats need it
 
     network = grouping.network
-    if len(network.counts) > MAX_GRAPH_FILE_PAIRS:
-        raise UserError(
-            f"the graph has {len(network.counts):,} pairs, over the limit of "
-            f"{MAX_GRAPH_FILE_PAIRS:,} for {form}; ask for csv, which lists each node's community"
-        )
     graph: networkx.Graph[int] = (
         networkx.Graph() if network.kind == "undirected" else networkx.DiGraph()
     )

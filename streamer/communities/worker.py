@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # Enough for detection to win a contested core, but not for a busy machine to starve a search.
 NICENESS = 5
+# About 400 MiB while the file is built. The worker shares the daemon's memory limit.
+MAX_XML_PAIRS = 200_000
 
 
 def start(lifeline: Connection) -> None:
@@ -37,4 +39,4 @@ def answer(graphs: tuple[Flows, ...], query: Query, seconds: float) -> bytes:
 def _answers(seconds: float) -> "Answers":
     from flowshift.streamer.communities.answers import Answers  # deferred: not in the daemon
 
-    return Answers(seconds)
+    return Answers(seconds, MAX_XML_PAIRS)

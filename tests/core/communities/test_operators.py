@@ -45,6 +45,12 @@ def test_moves_only_gain_and_end_where_no_node_can_gain(case):
         assert modularity(graph, moved) <= before + 1e-9
 
 
+def test_moves_along_a_chain_of_rising_weights_stay_in_proportion_to_it():
+    chain = nx.Graph((node, node + 1, {"weight": 1.01**node}) for node in range(3000))
+    graph = searched(chain)
+    assert move_nodes(graph, graph.singletons(), 1) < 40 * graph.size
+
+
 def test_gathered_groups_are_connected_and_stay_inside_communities(case):
     graph, labels, _ = case
     parts, count = gather(graph, labels, 1)

@@ -7,7 +7,6 @@ import pytest
 from pydantic import TypeAdapter
 
 from flowshift.core import Flows
-from flowshift.streamer.communities import exports
 from flowshift.streamer.communities.answers import Answers
 from flowshift.streamer.communities.query import Query
 from flowshift.streamer.communities.shapes import Changes, Communities
@@ -101,9 +100,8 @@ def test_graph_files_read_back_with_the_same_modularity(kind, form, read):
     assert nx.community.modularity(graph, groups) == pytest.approx(expected)
 
 
-def test_what_cannot_be_exported_is_refused(monkeypatch):
-    monkeypatch.setattr(exports, "MAX_GRAPH_FILE_PAIRS", 5)
+def test_what_cannot_be_exported_is_refused():
     with pytest.raises(UserError, match="6 pairs, over the limit"):
-        Answers().export([cliques("abc")], Query(format="gexf"))
+        Answers(max_xml_pairs=5).export([cliques("abc")], Query(format="gexf"))
     with pytest.raises(UserError, match="json or csv"):
         Answers().export([cliques("ab")] * 2, Query(format="gexf"))
