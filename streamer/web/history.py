@@ -81,10 +81,13 @@ class History:
             )
         (row,) = rows
         ends_it = "detected_instant >= ? AND json_extract(alert, '$.resolves') = ?"
+        other = {"change": "volume", "volume": "change"}.get(row["kind"])
+        overlaps = "detected_instant >= ? AND instant <= ? AND kind = ?"
         return shapes.EventDetail(
             **orjson.loads(row["alert"]),
             heat_map=row["heat_map"] and orjson.loads(row["heat_map"]),
             resolved_by=self._find_event(ends_it, row["detected_instant"], event_id),
+            same_time=self._find_event(overlaps, row["instant"], row["detected_instant"], other),
             context_start=self._period_beyond(row["instant"], -_CONTEXT_BEFORE),
             context_end=self._period_beyond(row["detected_instant"], _CONTEXT_AFTER),
         )

@@ -49,6 +49,7 @@ class Alert(EventSummary):
 class EventDetail(Alert):
     heat_map: HeatMap | None
     resolved_by: EventSummary | None = Field(description="the `reverted` event that ended it")
+    same_time: EventSummary | None = Field(description="a change's volume event, and the reverse")
     context_start: PeriodValue | None = Field(description="for a timeline around it; null is open")
     context_end: PeriodValue | None
 

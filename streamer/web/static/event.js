@@ -11,7 +11,7 @@ const FIRST_NAMES = 4;
 export async function eventView(stream, id) {
   const path = `/events/${encodeURIComponent(id)}`;
   const event = await get(stream, path);
-  const outcome = h("div", describeOutcome(event));
+  const outcome = h("div.banners", describeOutcome(event));
   const history = timeline(stream, event);
   await history.load();
   const maps = event.heat_map && heatMaps(event.heat_map);
@@ -36,12 +36,14 @@ export async function eventView(stream, id) {
   return {title: format.period(event.period), content, refresh: mayRevert ? refresh : null};
 }
 
-function describeOutcome({stream, resolves, resolved_by: reversal}) {
-  if (resolves) {
-    return h("p.banner.reverted", "This ends ", link({stream, event: resolves}, "an earlier change"), ".");
-  }
-  return reversal && h("p.banner.reverted", "This is over: the flows ",
-    link({stream, event: reversal.id}, "went back"), " at ", h("span.number", format.period(reversal.period)), ".");
+function describeOutcome({stream, resolves, resolved_by: reversal, same_time: other}) {
+  const to = (event, text) => link({stream, event}, text);
+  return [
+    resolves && h("p.banner.reverted", "This ends ", to(resolves, "an earlier change"), "."),
+    reversal && h("p.banner.reverted", "This is over: the flows ", to(reversal.id, "went back"), " at ",
+      h("span.number", format.period(reversal.period)), "."),
+    other && h(`p.banner.${other.kind}`, "At the same time: ", to(other.id, other.summary)),
+  ];
 }
 
 const shiftLabel = (flow) => h(`strong.shift.${format.direction(flow)}`, format.shift(flow));

@@ -24,7 +24,7 @@ export function shift({expected, observed}) {
   if (expected <= 0) return "new";
   if (observed <= 0) return "gone";
   const ratio = observed / expected;
-  if (ratio >= 2) return `×${ratio < 10 ? Number(ratio.toFixed(1)) : tick(Math.round(ratio))}`;
+  if (ratio >= 2) return `×${ratio < 10 ? Number(ratio.toFixed(1)) : amount(Math.round(ratio))}`;
   if (ratio < 0.01) return "−99%+";
   return `${ratio > 1 ? "+" : "−"}${Math.round(100 * Math.abs(ratio - 1))}%`;
 }

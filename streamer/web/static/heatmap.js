@@ -21,7 +21,7 @@ export function heatMaps(map) {
         isPooled && " “+12” means that a row or column pools 12 more nodes."],
       chart("Observed against expected", ratioColors(cells))),
     amounts: h("div.columns",
-      amounts("expected", "Expected", "The forecast for one period, from before the event."),
+      amounts("expected", "Expected", "What the earlier pattern predicts. The default model allows for a general rise or fall."),
       amounts("observed", "Observed", "What came in one period, on the same scale.")),
   };
 }
@@ -98,10 +98,10 @@ function draw(map, cells, label, color, available) {
   const rows = bandLabels(map.sources, map.source_counts, room);
   const columns = bandLabels(map.targets, map.target_counts, 125);
   const widest = (labels) => d3.max(labels, (text) => format.textWidth(text, FONT_SIZE));
-  const marginLeft = Math.max(widest(rows) + 8, 44);
+  const marginLeft = Math.max(widest(rows) + 8, 68);
   const marginRight = 10;
   const cellWidth = Math.min(1.5 * MAX_CELL, (available - marginLeft - marginRight) / columns.length);
-  const cellHeight = Math.max(MIN_LABEL_STEP, Math.min(MAX_CELL, 560 / rows.length));
+  const cellHeight = Math.max(MIN_LABEL_STEP, Math.min(MAX_CELL, 2.8 * cellWidth, 560 / rows.length));
   const isUpright = widest(columns) + 4 < cellWidth;
   const marginTop = isUpright ? 24 : widest(columns) + 10;
   const describe = ({row, column, expected, observed}) => [

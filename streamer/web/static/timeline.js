@@ -59,6 +59,7 @@ function draw(stream, {points, pooled, events, segments}, focus, width, zoom) {
     tickFormat: isTime ? undefined : (value) => (Number.isInteger(value) ? String(value) : ""),
   };
   const along = {x: (item) => at(item.period)};
+  const unbroken = {...along, z: runsOf(points.map(along.x))};
   const marked = events.filter((event) => at(event.period) >= low && at(event.period) <= high);
   const focused = marked.filter((event) => event.id === focus?.id);
   const bands = bandsOf(segments, at, low, high);
@@ -107,7 +108,7 @@ function draw(stream, {points, pooled, events, segments}, focus, width, zoom) {
     marks: [
       backdrop(),
       Plot.ruleY([0], {strokeDasharray: "4 3", strokeOpacity: 0.6}),
-      Plot.line(points, {...along, y: "score", stroke: "var(--ink)", strokeWidth: 1.2}),
+      Plot.line(points, {...unbroken, y: "score", stroke: "var(--ink)", strokeWidth: 1.2}),
       hover("score"),
     ],
   });
@@ -116,8 +117,8 @@ function draw(stream, {points, pooled, events, segments}, focus, width, zoom) {
     y: {...volumeScale(points), ticks: 3, tickFormat: format.tick, labelArrow: "none", labelOffset: 0},
     marks: [
       backdrop(),
-      pooled > 1 && Plot.areaY(points, {...along, y1: "low", y2: "high", fill: "var(--accent)", fillOpacity: 0.3}),
-      Plot.line(points, {...along, y: "total", stroke: "var(--accent)", strokeWidth: 1.2}),
+      pooled > 1 && Plot.areaY(points, {...unbroken, y1: "low", y2: "high", fill: "var(--accent)", fillOpacity: 0.3}),
+      Plot.line(points, {...unbroken, y: "total", stroke: "var(--accent)", strokeWidth: 1.2}),
       hover("total"),
     ].filter(Boolean),
   });
@@ -128,6 +129,13 @@ function draw(stream, {points, pooled, events, segments}, focus, width, zoom) {
     });
   }
   return [strip, score, volume];
+}
+
+/** Numbers the runs between gaps, since a line across missing periods would pass for data. */
+function runsOf(times) {
+  const gaps = d3.pairs(times, (earlier, later) => later - earlier);
+  const longest = 3.5 * d3.median(gaps); // a weekend in a stream of working days is no gap
+  return [0, ...d3.cumsum(gaps, (gap) => gap > longest)];
 }
 
 /** The stretches over which one segment was open. A burst cuts the segment that it broke in two. */

@@ -60,7 +60,12 @@ def test_scores_and_events_are_the_detectors(api, recorded):
     scores = [(s["period"], s["score"], s["total"]) for page in pages for s in page["items"]]
     assert scores == [(r.period.isoformat(), r.score, r.total) for r in results]
     served = get(api, "/streams/burst/events")["items"]
-    assert served == [{"resolves": None, **e.to_dict()} for e in reversed(events_of(results))]
+    raised = {event.id: {"resolves": None, **event.to_dict()} for event in events_of(results)}
+    assert {alert["id"]: alert for alert in served} == raised
+    assert [alert["kind"] for alert in served if alert["kind"] != "volume"] == [
+        "reverted",
+        "change",
+    ]
 
 
 def test_a_stretch_includes_both_its_ends(api):
@@ -87,9 +92,20 @@ def test_a_change_has_its_heat_map_and_knows_what_ended_it(api, recorded):
     assert detail["resolved_by"]["id"] == reverted.id
 
 
+def test_a_change_and_a_volume_event_of_one_period_name_each_other(tmp_path):
+    tables = [*matrices(40), *(20 * table for table in matrices(0, 1))]
+    ids = [event.id for event in record(tmp_path / "store", run("s", tables))[-1].events]
+    with serving(tmp_path / "store") as url:
+        details = [httpx.get(f"{url}/api/streams/s/events/{each}").json() for each in ids]
+    assert len(ids) == 2
+    assert [detail["same_time"]["id"] for detail in details] == ids[::-1]
+
+
 def test_the_segment_before_is_the_one_that_a_burst_handed_back_to(tmp_path):
     tables = [*matrices(40, 2, 25), *(table.T for table in matrices(0, 6, seed=1))]
-    last = events_of(record(tmp_path / "store", run("s", tables)))[-1]
+    *_, last = (
+        e for e in events_of(record(tmp_path / "store", run("s", tables))) if e.kind == "change"
+    )
     with serving(tmp_path / "store") as url:
         segment = httpx.get(f"{url}/api/streams/s/segments/open").json()
     assert (segment["number"], segment["previous"]) == (3, 1)

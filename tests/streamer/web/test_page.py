@@ -120,8 +120,8 @@ def test_from_the_overview_to_a_burst(page, visit):
     page.get_by_text("Show all").click()
     expect(strip).not_to_contain_text("segment 2")
 
-    follow(page, page.locator(".rows li:has(.change) a"))
-    expect(page.locator("header .banner")).to_contain_text("This is over")
+    follow(page, page.locator(".rows li:has(.badge.change) a"))
+    expect(page.locator("header .banner.reverted")).to_contain_text("This is over")
 
 
 def test_a_link_to_what_is_no_longer_kept_says_so(page, address):
