@@ -73,7 +73,9 @@ class Directory:
         _, end = self._offsets.span(self._source)
         deadline = time.monotonic() + self._patience
         while (self._consumer.position(self._source, timeout_ms=1000) or 0) < end:
-            if stop.is_set() or time.monotonic() > deadline:
+            if stop.is_set():
+                raise KafkaTimeoutError("a request to stop, while taking over a partition")
+            if time.monotonic() > deadline:
                 raise KafkaTimeoutError(f"topic {self.topic} was not read to its end")
             self.read(timeout_ms=20)
 

@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
@@ -42,6 +42,7 @@ from flowshift.streamer.web.server import WebServer
 
 log = logging.getLogger(__name__)
 
+RawStages = list[tuple[str, str, Stage]]
 Worker = Callable[[threading.Event], None]
 
 
@@ -97,18 +98,12 @@ class _Daemon:
 
         addresses = self._server.url, self._server.link_base
         around = Surroundings(settings, self._store, primer, directory, self._metrics, *addresses)
-        loops = [
-            self._loop(settings.topic, settings.group, DetectionStage(around, stop), self._store)
-        ]
-        for topic, suffix, stage in raw:
-            cache = self._kept(self._folder.cache(Entries, suffix))
-            loops.append(self._loop(topic, f"{settings.group}-{suffix}", stage, cache))
-        self._loops = loops
+        self._loops = [TransactionalLoop(job, self._metrics) for job in self._jobs(around, raw)]
         gc.freeze()  # or each full collection would walk all of numba and FastAPI
         stop_on_signals(stop)
-        _run_together([loop.run for loop in loops] + [each.run for each in deliveries], stop)
+        _run_together([loop.run for loop in self._loops] + [each.run for each in deliveries], stop)
 
-    def _connect(self) -> tuple[Directory, list[tuple[str, str, Stage]]]:
+    def _connect(self) -> tuple[Directory, RawStages]:
         """Waits for brokers that are not up yet."""
         while True:
             try:
@@ -122,7 +117,7 @@ class _Daemon:
                 self._step = "waiting for Kafka"
                 time.sleep(1)
 
-    def _prepare_topics(self) -> tuple[Directory, list[tuple[str, str, Stage]]]:
+    def _prepare_topics(self) -> tuple[Directory, RawStages]:
         settings, topics = self._settings, Topics(self._settings)
         partitions = topics.ensure(settings.topic)
         topics.ensure(settings.alerts_topic)
@@ -136,10 +131,13 @@ class _Daemon:
         registry = self._metrics.registry
         return directory, raw_stages(settings.raw, settings.topic, settings.group, topics, registry)
 
-    def _loop(self, topic: str, group: str, stage: Stage, cache: Entries) -> TransactionalLoop:
-        settings, instance = self._settings, self._folder.instance
-        job = Job(settings, topic, group, settings.dead_letters, instance, stage, cache)
-        return TransactionalLoop(job, self._metrics)
+    def _jobs(self, around: Surroundings, raw: RawStages) -> Iterator[Job]:
+        settings, detection = self._settings, DetectionStage(around, self._stop)
+        job = partial(Job, settings, settings.dead_letters, self._folder.instance)
+        yield job(settings.topic, settings.group, detection, self._store, detection.do_chores)
+        for topic, suffix, stage in raw:
+            cache = self._kept(self._folder.cache(Entries, suffix))
+            yield job(topic, f"{settings.group}-{suffix}", stage, cache)
 
     def _kept(self, resource: Any) -> Any:
         return self._stack.enter_context(closing(resource))

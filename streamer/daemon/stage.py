@@ -9,7 +9,6 @@ from flowshift.streamer.errors import UserError
 from flowshift.streamer.kafka.stage import Outbox, State
 
 IDLE_SECONDS = 600.0
-_HOUSEKEEPING_SECONDS = 0.2
 
 
 class DetectionStage:
@@ -17,7 +16,7 @@ class DetectionStage:
         self._around = around
         self._stop = stop
         self._shelves: dict[int, Shelf] = {}
-        self._kept_house_at = 0.0
+        self._outboxes: dict[int, Outbox] = {}
 
     def open(self, partition: int, state: State, outbox: Outbox) -> DetectionTask:
         settings, directory = self._around.settings, self._around.directory
@@ -27,33 +26,30 @@ class DetectionStage:
                 f"group {settings.group} has read {settings.topic} before, but its state and "
                 f"{directory.topic} are gone; to start afresh, delete the group or use another"
             )
-        task = DetectionTask(self._around, state, outbox, self._shelves, self._keep_house)
-        self._shelves[partition] = task.shelf
+        task = DetectionTask(self._around, state, outbox, self._shelves)
+        self._shelves[partition], self._outboxes[partition] = task.shelf, outbox
         return task
 
     def close(self, partition: int) -> None:
-        del self._shelves[partition]
-        self._unload()
+        del self._shelves[partition], self._outboxes[partition]
 
-    def _keep_house(self) -> bool:
-        """Returns whether streams must be saved before enough of them can leave memory."""
-        if time.monotonic() - self._kept_house_at < _HOUSEKEEPING_SECONDS:
-            return False
-        self._kept_house_at = time.monotonic()
+    def do_chores(self) -> None:
+        """Follow the directory, and let go of idle streams and then of the least recently used."""
         self._around.directory.read()
-        return self._unload() > self._around.settings.stream_memory
-
-    def _unload(self) -> int:
-        """Let go of idle streams, and then of the least recently used. Returns the bytes left."""
         shelves, metrics = self._shelves.values(), self._around.metrics
-        while True:
-            size = sum(shelf.nbytes for shelf in shelves)
-            is_short = size > self._around.settings.stream_memory
-            used_before = time.monotonic() - (0 if is_short else IDLE_SECONDS)
-            oldest = min(shelves, key=Shelf.oldest_use, default=None)
-            if oldest is None or oldest.oldest_use() > used_before:
+        while oldest := min(shelves, key=Shelf.oldest_use, default=None):
+            idle_seconds = 0 if self._is_short_of_memory() else IDLE_SECONDS
+            if oldest.oldest_use() > time.monotonic() - idle_seconds:
                 break
             oldest.unload_oldest()
+        if self._is_short_of_memory():  # those that are left cannot go until they are saved
+            for outbox in self._outboxes.values():
+                outbox.commit_at_once = True
         metrics.loaded_streams.set(sum(len(shelf.loaded) for shelf in shelves))
-        metrics.loaded_bytes.set(size)
-        return size
+        metrics.loaded_bytes.set(sum(shelf.nbytes for shelf in shelves))
+
+    def _is_short_of_memory(self) -> bool:
+        """Never for one stream alone, which would only be loaded again for each period."""
+        shelves = self._shelves.values()
+        is_over = sum(shelf.nbytes for shelf in shelves) > self._around.settings.stream_memory
+        return is_over and sum(len(shelf.loaded) for shelf in shelves) > 1

@@ -1,7 +1,7 @@
 """Detection on one partition: from input records to alerts, dead letters and state."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -40,18 +40,12 @@ class Surroundings:
 
 class DetectionTask:
     def __init__(
-        self,
-        around: Surroundings,
-        state: State,
-        outbox: Outbox,
-        shelves: dict[int, Shelf],
-        housekeeping: Callable[[], bool],
+        self, around: Surroundings, state: State, outbox: Outbox, shelves: dict[int, Shelf]
     ) -> None:
         self._around = around
         self._partition = state.partition
         self._outbox = outbox
         self._shelves = shelves
-        self._housekeeping = housekeeping
         self._recorder = Recorder(around.store, around.settings.retention, state.partition)
         self.shelf = Shelf(state, self._recorder, around.settings.detector, around.primer)
         self._listed = around.directory.streams_on(state.partition)
@@ -76,7 +70,7 @@ class DetectionTask:
                 self._outbox.reject(record, "stopped", self.shelf.stopped[name])
 
     def tick(self, caught_up_at: float | None) -> bool:
-        if self._housekeeping() or self._resets():
+        if self._resets():
             self._outbox.commit_at_once = True
         return self._outbox.commit_at_once or bool(self._lost_contests())
 

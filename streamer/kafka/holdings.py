@@ -1,6 +1,7 @@
 """The partitions that an instance holds, on their way from assignment to work."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -28,12 +29,13 @@ class Job:
     """What one loop does, and with what."""
 
     kafka: KafkaSettings
-    topic: str
-    group: str
     dead_letter_topic: str
     instance: str  # the same after a restart, which then settles its own open transaction at once
+    topic: str
+    group: str
     stage: Stage
     cache: Entries
+    chores: Callable[[], None] = lambda: None  # done at each tick, even without a partition
 
     @property
     def state_topic(self) -> str:

@@ -20,7 +20,7 @@ from flowshift.streamer.kafka.offsets import EndWatcher, Offsets
 from flowshift.streamer.kafka.pace import Pace
 from flowshift.streamer.kafka.partition import Partition
 from flowshift.streamer.kafka.restore import Restorer
-from flowshift.streamer.kafka.stage import Outgoing
+from flowshift.streamer.kafka.stage import DamagedCacheError, Outgoing
 from flowshift.streamer.kafka.topics import Topics
 from flowshift.streamer.kafka.transactions import Transactions
 from flowshift.streamer.metrics import Metrics
@@ -53,7 +53,7 @@ class TransactionalLoop:
                     self._session.run(stop)
             except REFUSALS as error:
                 raise explain(self.job.kafka, error) from error
-            except KafkaError as error:
+            except (KafkaError, DamagedCacheError) as error:
                 log.warning("Going back to the last commit of %s after: %s", self.job.topic, error)
                 self._failure = f"reconnecting after {type(error).__name__}"
                 self._metrics.kafka_errors.labels(self.job.topic).inc()
@@ -150,6 +150,7 @@ class _Session:
 
     def _tick(self) -> None:
         self._ticked_at = time.monotonic()
+        self._job.chores()
         asked_at, ends = self._ends.latest
         for number, partition in self._held.working.items():
             if (position := self._member.position(number)) is not None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from flowshift.streamer.store.entries import Changes, Entries
+from flowshift.streamer.store.entries import Changes, DamagedEntryError, Entries
 
 Headers = Sequence[tuple[str, bytes]]
 
@@ -43,6 +43,10 @@ class Outgoing(NamedTuple):
     timestamp_ms: int | None = None
 
 
+class DamagedCacheError(Exception):
+    """The partition has been dropped from the cache, and must be restored."""
+
+
 @dataclass(frozen=True)
 class State:
     """A partition's committed entries."""
@@ -54,7 +58,14 @@ class State:
 
     def get(self, key: str) -> bytes | None:
         """Raises StateError if the value is damaged or in a newer format."""
-        return self.entries.get(self.partition, key)
+        try:
+            return self.entries.get(self.partition, key)
+        except DamagedEntryError as error:
+            if self.restored:
+                raise
+            self.entries.drop(self.partition)
+            self.entries.commit()
+            raise DamagedCacheError(f"{self.entries.path} is damaged") from error
 
     def keys(self) -> list[str]:
         """The keys that begin with `#` are the loop's own, and are left out."""

@@ -25,6 +25,10 @@ CREATE TABLE IF NOT EXISTS stamps (partition INTEGER PRIMARY KEY, stamp TEXT NOT
 """
 
 
+class DamagedEntryError(StateError):
+    """A value that has changed on this disk."""
+
+
 class Packed(bytes):
     """A value that is compressed already, as large ones are at once so that they do not pile up."""
 
@@ -51,7 +55,7 @@ def read_entry(connection: sqlite3.Connection, partition: int, key: str) -> byte
     try:
         return zstandard.decompress(row[1])
     except zstandard.ZstdError as error:
-        raise StateError(f"the saved state is damaged ({error})") from error
+        raise DamagedEntryError(f"the saved state is damaged ({error})") from error
 
 
 class Entries:

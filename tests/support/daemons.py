@@ -37,7 +37,7 @@ class _Forked:
 
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(["warm_daemon"])
-        with patched.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
+        with patched.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
             multiprocessing.forkserver.ensure_running()
         self._child = context.Process(target=warm_daemon.run, args=arguments)
         self._child.start()

@@ -102,6 +102,8 @@ def test_a_stream_on_a_second_partition_is_reported_until_it_is_reset(site):
     site.send("s", RECORDS[:30])
     instances = [site.start(), site.start()]
     site.drain()
+    for each in instances:  # one of them has no partition
+        each.wait(lambda e=each: e.get("/api/streams/s", follow_redirects=True).is_success)
     with site.admin() as admin:
         admin.create_partitions({site.topic: 2})
     wait_until(lambda: len(site.ends(site.topic)) == 2)

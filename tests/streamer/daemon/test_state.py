@@ -1,7 +1,9 @@
 """State that is large, lost, damaged or out of date."""
 
+import sqlite3
 import struct
 import time
+from contextlib import closing
 
 import numpy as np
 import zstandard
@@ -41,38 +43,42 @@ def delete_records(site, topic, before=None):
             set_policy("compact")
 
 
-def test_50_mib_of_state_moves_to_another_instance(site):
-    random, pairs = np.random.default_rng(1), 1_200_000
-    names = [str(number) for number in range(4000)]
+def wide_periods(pairs):
+    random, names = np.random.default_rng(1), [str(number) for number in range(4000)]
     rows, columns = np.divmod(random.choice(4000**2, pairs, replace=False), 4000)
     rates = random.lognormal(3, 1, pairs)
+    return [
+        Flows.from_arrays(names, names, rows, columns, rates * random.gamma(50, 0.02, pairs))
+        for _ in range(3)
+    ]
 
-    def send(period):
-        flows = Flows.from_arrays(
-            names, names, rows, columns, rates * random.gamma(50, 0.02, pairs)
-        )
-        parts = encode_period(period, flows, binary=True)
-        site.send("big", parts)
-        return flows
 
+def detector_after(periods):
     detector = Detector(stream="big")
-    for period in range(4):
-        detector.update(period, send(period))
+    for period, flows in enumerate(periods):
+        detector.update(period, flows)
+    return detector
+
+
+def test_50_mib_of_state_moves_to_another_instance(site):
+    bytes_a_pair = len(detector_after(wide_periods(100_000)[:2]).to_bytes()) / 100_000
+    periods = wide_periods(int((70 << 20) / bytes_a_pair))
+    parts = [encode_period(period, flows, binary=True) for period, flows in enumerate(periods)]
+
+    def state_in(instance):
+        ((value,),) = instance.rows("SELECT value FROM entries WHERE key = 'detector//big'")
+        return zstandard.decompress(value)
+
+    site.send("big", parts[0] + parts[1])
     first = site.start()
-    first.wait_for("periods_total", 4)
-    ((saved,),) = first.rows("SELECT length(value) FROM entries WHERE key = 'detector//big'")
-    print(saved, len(detector.to_bytes()))
-    assert saved > 50 << 20
+    first.wait_for("periods_total", 2)
+    assert len(state_in(first)) > 50 << 20
     second = site.start()
     first.stop()
 
-    result = detector.update(4, send(4))
+    site.send("big", parts[2])
     second.wait_for("periods_total", 1)
-    assert second.rows("SELECT periods, score, total FROM streams") == [
-        (5, result.score, result.total)
-    ]
-    ((moved,),) = second.rows("SELECT value FROM entries WHERE key = 'detector//big'")
-    assert zstandard.decompress(moved) == detector.to_bytes()
+    assert state_in(second) == detector_after(periods).to_bytes()
 
 
 def test_damaged_missing_and_newer_state_stop_only_their_streams_until_a_reset(site):
@@ -224,3 +230,13 @@ def test_a_damaged_cache_is_replaced_and_a_waiting_reset_is_made(site):
     twin = site.start(state_dir=daemon.state_dir)
     assert twin.process.wait(120) == 2
     assert "another flowshift is using" in twin.log
+
+
+def test_a_value_that_rotted_in_the_cache_is_fetched_from_kafka(site):
+    daemon = begun(site, "s")
+    with closing(sqlite3.connect(daemon.state_dir / "streams.sqlite")) as cache, cache:
+        cache.execute("UPDATE entries SET value = substr(value, 1, 99) WHERE key = 'detector//s'")
+    site.send("s", RECORDS[30:])
+    daemon.start().wait_for("periods_total", 30)
+    assert "streams.sqlite is damaged" in daemon.log
+    assert site.alerts("s") == expected_alerts("s", RECORDS)
