@@ -1,0 +1,181 @@
+"""Times `Detector.update` beside its peers, and how its cost grows. CPU time on one core.
+
+python benchmarks/update_speed.py [default] [paper] [growth]
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+import numpy as np
+from graphscope import GraphScope
+from peers import PageHinkleyOnNodes, lad_spectrum, node_shares
+from scipy import sparse
+
+from flowshift.core import Detector, DetectorSettings, Flows
+from flowshift.core.arrays import kernel
+from flowshift.core.detector import compile_kernels
+
+# Active pairs: nodes on each side, periods timed.
+SIZES = {2_000: (47, 300), 10_000: (200, 100), 100_000: (1_000, 40), 1_000_000: (5_000, 16)}
+PEER_PERIODS = 8  # the peers' cost is the same in every period
+
+
+def steady(pairs: int, side: int, seed: int = 0) -> Iterator[sparse.csr_array]:
+    """Overdispersed counts among nodes of uneven size, with about this many pairs active."""
+    random = np.random.default_rng(seed)
+    cells = np.sort(random.choice(side * side, min(int(1.08 * pairs), side * side), replace=False))
+    rows, columns = np.divmod(cells, side)
+    sizes = random.lognormal(0, 0.7, (2, side))
+    rates = 8 * sizes[0, rows] * sizes[1, columns]
+    starts = np.searchsorted(rows, np.arange(side + 1)).astype(np.int32)
+    while True:
+        counts = random.poisson(rates * random.uniform(0.6, 1.4, len(rates))).astype(float)
+        matrix = sparse.csr_array((counts, columns.astype(np.int32), starts.copy()), (side, side))
+        matrix.eliminate_zeros()
+        yield matrix
+
+
+def blocks(side: int, groups: int, seed: int = 0) -> Iterator[sparse.csr_array]:
+    """Poisson counts in blocks of one rate: what both GraphScope and the paper's model assume."""
+    random = np.random.default_rng(seed)
+    rows, columns = random.integers(groups, size=(2, side))
+    rates = random.uniform(1, 12, (groups, groups))[rows][:, columns]
+    while True:
+        yield sparse.csr_array(random.poisson(rates).astype(float))
+
+
+@kernel
+def bare_pass(starts, columns, counts, width):
+    """The least that any detector must do: add up each node's flow."""
+    by_row, by_column = np.zeros(len(starts) - 1), np.zeros(width)
+    for row in range(len(by_row)):
+        total = 0.0
+        for pair in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
+            total += counts[pair]
+            by_column[np.uint32(columns[pair])] += counts[pair]
+        by_row[row] = total
+    return by_row, by_column
+
+
+def milliseconds(work: Callable, matrices) -> float:
+    """The mean over the matrices, less the time to make them."""
+    spent = []
+    for matrix in matrices:
+        started = time.process_time()
+        work(matrix)
+        spent.append(time.process_time() - started)
+    return 1e3 * float(np.mean(spent))
+
+
+def warmed_up(matrices: Iterator, model: str = "default") -> tuple[Detector, Callable]:
+    detector = Detector(DetectorSettings(model=model))
+
+    def update(matrix):
+        detector.update(detector.periods, matrix)
+
+    while detector.warm_up < 1 or detector.periods < 3:
+        update(next(matrices))
+    return detector, update
+
+
+def default_model() -> None:
+    print("Default model, ms a period after warm-up (target: 5x as fast as LAD)")
+    print(f"{'pairs':>10} {'flowshift':>10} {'LAD':>9} {'river':>9} {'bare pass':>10}")
+    for pairs in (2_000, 100_000, 1_000_000):
+        side, periods = SIZES[pairs]
+        matrices = steady(pairs, side)
+        _, update = warmed_up(matrices)
+        sample = list(islice(matrices, periods))
+        ours = milliseconds(update, sample)
+        tests = PageHinkleyOnNodes(2 * side)
+        peers = (
+            lad_spectrum,
+            lambda matrix, tests=tests: tests.update(node_shares(matrix)),
+            lambda matrix: bare_pass(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1]),
+        )
+        for peer in peers:
+            peer(sample[0])
+        few = sample[: max(PEER_PERIODS, periods // 3)]
+        lad, river, bare = (milliseconds(peer, few) for peer in peers)
+        row = f"{sample[0].nnz:10,} {ours:10.3f} {lad:9.3f} {river:9.3f} {bare:10.3f}"
+        print(f"{row}  {lad / ours:.1f}x as fast as LAD", flush=True)
+
+
+def paper_model() -> None:
+    print("The paper's model, ms a period (target: 2x as fast as GraphScope)")
+    print(f"{'stream':32} {'paper':>9} {'GraphScope':>11} {'changes':>9}")
+    streams = {
+        "20 x 20, 3 x 3 blocks": (blocks(20, 3), 200),
+        "300 x 300, 6 x 6 blocks": (blocks(300, 6), 10),
+        "47 x 47, uneven nodes": (steady(2_000, 47), 40),
+        "1,000 x 1,000, uneven and sparse": (steady(100_000, 1_000), 5),
+    }
+    for name, (matrices, periods) in streams.items():
+        sample = list(islice(matrices, 3 + periods))
+        detector, update = warmed_up(iter(sample), "paper")
+        baseline, scores = GraphScope(), []
+
+        def peer(matrix, baseline=baseline, scores=scores):
+            scores.append(baseline.update(Flows.from_matrix(matrix)))
+
+        milliseconds(peer, sample[:3])
+        ours, theirs = milliseconds(update, sample[3:]), milliseconds(peer, sample[3:])
+        changes = f"{detector.segment.number - 1} and {sum(score > 0 for score in scores)}"
+        row = f"{name:32} {ours:9.3f} {theirs:11.3f} {changes:>9}"
+        print(f"{row}  {theirs / ours:.2f}x as fast", flush=True)
+
+
+def growth() -> None:
+    print("Ten times the work (target: at most 12x the time, and memory flat in periods)")
+
+    def show(what: str, less: float, more: float, remark: str = "") -> None:
+        print(f"{what:30} {less:9.2f} ms {more:9.2f} ms {more / less:5.1f}x  {remark}", flush=True)
+
+    cost = {}
+    for pairs in (10_000, 100_000, 1_000_000):
+        side, periods = SIZES[pairs]
+        matrices = steady(pairs, side)
+        cost[pairs] = milliseconds(warmed_up(matrices)[1], islice(matrices, periods))
+        if pairs // 10 in cost:
+            show(f"{pairs // 10:,} to {pairs:,} pairs", cost[pairs // 10], cost[pairs])
+
+    matrices = steady(2_000, 47)
+    detector, update = warmed_up(matrices)
+    first = 500 * milliseconds(update, islice(matrices, 500))
+    early = detector.nbytes, len(detector.to_bytes())
+    rest = 4_500 * milliseconds(update, islice(matrices, 4_500))
+    late = detector.nbytes, len(detector.to_bytes())
+    held, saved = (
+        f"{a / 1024:.0f} to {b / 1024:.0f} KiB" for a, b in zip(early, late, strict=True)
+    )
+    show("500 to 5,000 periods", first, first + rest, f"memory {held}, saved state {saved}")
+
+    def in_turn(count: int) -> float:
+        streams = [steady(2_000, 47, seed) for seed in range(count)]
+        updates = [warmed_up(matrices)[1] for matrices in streams]
+        turns = [(u, next(m)) for _ in range(20) for u, m in zip(updates, streams, strict=True)]
+        return count * milliseconds(lambda turn: turn[0](turn[1]), turns)
+
+    show("10 to 100 streams, a period", in_turn(10), in_turn(100))
+
+
+def main() -> None:
+    parts = {"default": default_model, "paper": paper_model, "growth": growth}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
+    chosen = parser.parse_args().parts or list(parts)
+    if unknown := set(chosen) - set(parts):
+        parser.error(f"there is no part {unknown.pop()!r}")
+    compile_kernels()
+    for name in chosen:
+        parts[name]()
+        print()
+
+
+if __name__ == "__main__":
+    main()
