@@ -1,0 +1,1 @@
+"""Made-up streams whose changes are known."""
