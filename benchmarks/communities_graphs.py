@@ -69,6 +69,15 @@ def planted(edges: int, mixing: float, kind: Kind, seed: int, weighted: bool = F
     return from_edges(name, kind, shuffled[sources], shuffled[targets], weights)
 
 
+def even(edges: int, seed: int) -> Case:
+    """Twenty groups alike, so plain that Leiden converges at once."""
+    generator, size = np.random.default_rng(seed), max(5, edges // 1000)
+    sources, anywhere = generator.integers(20 * size, size=(2, edges))
+    nearby = sources // size * size + anywhere % size
+    targets = np.where(generator.random(edges) < 0.2, anywhere, nearby)
+    return from_edges("even groups", "undirected", sources, targets)
+
+
 def geometric(edges: int, seed: int) -> Case:
     nodes = edges // 6
     points = np.random.default_rng(seed).random((nodes, 2))
@@ -82,6 +91,7 @@ def from_igraph(name: str, seed: int, build: Callable[[], igraph.Graph]) -> Case
 
 
 FAMILIES: dict[str, Callable[[int, int], Case]] = {
+    "even": even,
     "clear": lambda edges, seed: planted(edges, 0.2, "undirected", seed),
     "mixed": lambda edges, seed: planted(edges, 0.6, "undirected", seed),
     "directed": lambda edges, seed: planted(edges, 0.4, "directed", seed, weighted=True),

@@ -40,7 +40,10 @@ def records(nodes: int):
 def ask(url: str, seeds, stop: threading.Event, statuses: Counter) -> None:
     with httpx.Client(base_url=f"{url}/api/streams/s/segments/", timeout=120) as client:
         for seed, (path, options) in zip(seeds, itertools.cycle(REQUESTS)):
-            statuses[client.get(path, params={"seed": seed + 1, **options}).status_code] += 1
+            try:
+                statuses[client.get(path, params={"seed": seed + 1, **options}).status_code] += 1
+            except httpx.TransportError as error:
+                statuses[type(error).__name__] += 1
             if stop.is_set():
                 return
 

@@ -1,6 +1,6 @@
 """Race the default search against igraph's Leiden, restarted for twice the CPU time.
 
-Runs on made-up graphs of eight families, and on any published graphs and flow files that are given.
+Runs on made-up graphs of nine families, and on any published graphs and flow files that are given.
 Exits with 1 if a race is lost or overruns its time by a fifth.
 """
 

@@ -16,7 +16,6 @@ from flowshift.core.communities.pod import TIE, Whale, cross, draw_move, ranked
 from flowshift.core.communities.stopping import Deadline, Patience
 
 POD = 8
-SCOUTS = 2
 GENERATIONS = 8
 # A hunt drops its weakest whale after each generation from this one on.
 CULL_FROM = 4
@@ -43,13 +42,16 @@ class Search:
         return archive[0].labels
 
     def _scout(self) -> Whale:
-        """The first round, and a very large graph's only one: few whales see the whole graph."""
+        """The first round, and a very large graph's only one: three whales see the whole graph."""
         graph = self._graph
-        leader = self._settle(graph, graph.singletons())
+        scouts = _distinct([self._settle(graph, graph.singletons()), *self._fresh(graph, 1)])
+        if len(scouts) == 1:  # both came to the same answer, or time is up
+            return scouts[0]
         for heat in FIRST_HEATS:
             if not self._done():
-                leader = leader.or_fitter(self._settle(graph, leader.labels, heat))
-        scouts = [leader, *self._fresh(graph, SCOUTS)]
+                heated = self._settle(graph, scouts[0].labels, heat)
+                scouts[0] = scouts[0].or_fitter(heated)
+        scouts += self._fresh(graph, 1)
         if self._done():
             return ranked(scouts)[0]
         agreed, parts, pod = _contracted(graph, scouts)

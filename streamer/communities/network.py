@@ -44,8 +44,8 @@ class Network:
         rows = _positions(flows.sources, senders)[flows.rows]
         columns = _positions(flows.targets, receivers)[flows.columns] + len(names) - len(receivers)
         arcs = sparse.csr_array((flows.counts, (rows, columns)), (len(names), len(names)))
-        pairs, totals = arcs.tocoo(), (arcs.sum(axis=1), arcs.sum(axis=0))
-        return cls(kind, names, roles, pairs.row, pairs.col, pairs.data, *totals)
+        pairs = arcs.tocoo()
+        return cls(kind, names, roles, pairs.row, pairs.col, pairs.data, arcs.sum(1), arcs.sum(0))
 
     def matrix(self) -> "sparse.csr_array[np.float64]":
         size = len(self.names)
