@@ -9,16 +9,12 @@ resumes each search from the open segment's groups.
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
 from flowshift.core import Flows
 from flowshift.core.arrays import kernel
 from flowshift.core.ledger import Ledger
-from flowshift.core.tree.codes import integer_bits, poisson_bits, rate_bits
+from flowshift.core.tree.codes import integer_bits, poisson_bits
 from flowshift.core.tree.splits import best_prefix
-
-for code_length in (integer_bits, rate_bits, poisson_bits):
-    register_jitable(code_length)
 
 MAX_ROUNDS = 20
 

@@ -113,7 +113,7 @@ def paper_model() -> None:
         "20 x 20, 3 x 3 blocks": (blocks(20, 3), 200),
         "300 x 300, 6 x 6 blocks": (blocks(300, 6), 10),
         "47 x 47, uneven nodes": (steady(2_000, 47), 40),
-        "1,000 x 1,000, uneven and sparse": (steady(100_000, 1_000), 5),
+        "200 x 200, uneven and sparse": (steady(10_000, 200), 10),
     }
     for name, (matrices, periods) in streams.items():
         sample = list(islice(matrices, 3 + periods))

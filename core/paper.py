@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from flowshift.core.arrays import Floats
+from flowshift.core.arrays import Floats, Ids, kernel
 from flowshift.core.calendar import Phase
 from flowshift.core.ledger import Ledger
 from flowshift.core.model import Change, Model, Verdict
+from flowshift.core.tree.blocks import best_split, block_of, count_of, halves
 from flowshift.core.tree.codes import (
     poisson_bits,
     rate_bits,
     saved_bits,
     shape_bits,
+    split_bits,
     transition_bits,
 )
 from flowshift.core.tree.search import Code, Tree, grow_tree
@@ -37,12 +39,36 @@ def poisson_tree(
     )
 
 
-def stochastic_complexity(tree: Tree) -> float:
-    return sum(poisson_bits(leaf.observed, leaf.expected) for leaf in tree.leaves())
-
-
-def tree_bits(tree: Tree) -> float:
-    return shape_bits(len(tree.leaves())) + sum(node.split_bits for node in tree.walk())
+@kernel
+def code_lengths(
+    shape: tuple[int, int], rows: Ids, columns: Ids, counts: Floats, periods: float
+) -> tuple[float, float]:
+    """The stochastic complexity and the tree's own bits of `poisson_tree`, without building it."""
+    waiting = [(-1, block_of(*shape, rows, columns, counts, np.zeros(len(counts)), periods))]
+    found = []  # each block's parent, its bits as a leaf and the bits of its split; parents first
+    while waiting:
+        parent, block = waiting.pop()
+        total, cells = block[-2:]
+        split = 0.0
+        if total > 0:
+            price = rate_bits(total / 2, cells / 2)
+            bits, axis, high = best_split(block, periods, price, np.bool_(False), 1.0)
+            if bits > 0:
+                split = split_bits(len(high), count_of(high), False)
+                for half in halves(block, axis, high, periods):
+                    waiting.append((len(found), half))
+        found.append((parent, poisson_bits(total, cells), split))
+    # The pruned subtrees' sums, each added to its parent's; the last row takes the root's.
+    below = np.zeros((len(found) + 1, 3))
+    for index in range(len(found) - 1, -1, -1):
+        parent, alone, split = found[index]
+        complexity, splits, leaves = below[index, 0], below[index, 1] + split, below[index, 2]
+        if not split or 1 + alone <= complexity + splits + 2 * leaves - 1:
+            complexity, splits, leaves = alone, 0.0, 1.0
+        below[parent, 0] += complexity
+        below[parent, 1] += splits
+        below[parent, 2] += leaves
+    return below[-1, 0], below[-1, 1] + shape_bits(int(below[-1, 2]))
 
 
 class PaperModel(Model):
@@ -65,27 +91,27 @@ class PaperModel(Model):
         if not ledger.pairs.size:
             self.periods += 1
             return Verdict(0.0)
-        alone = self._tree(ledger.counts(), 1)
+        alone, tree_bits = self._lengths(ledger.counts(), 1)
         if not self.periods:
-            self.periods, self.complexity, self.extent = 1, stochastic_complexity(alone), shape
+            self.periods, self.complexity, self.extent = 1, alone, shape
             return Verdict(0.0)
         if shape != self.extent or ledger.forgot:
-            before = self._tree(ledger.segment_counts(without_last=1), self.periods)
-            self.complexity, self.extent = stochastic_complexity(before), shape
-        joined = stochastic_complexity(self._tree(ledger.segment_counts(), self.periods + 1))
-        apart = self.complexity + stochastic_complexity(alone) + tree_bits(alone)
+            self.complexity, _ = self._lengths(ledger.segment_counts(without_last=1), self.periods)
+            self.extent = shape
+        joined, _ = self._lengths(ledger.segment_counts(), self.periods + 1)
+        apart = self.complexity + alone + tree_bits
         score = joined - apart - transition_bits(self.changes, ledger.periods - 1)
         if score <= 0:
             self.periods, self.complexity = self.periods + 1, joined
             return Verdict(score)
-        change = self._change(alone)
-        self.periods, self.complexity = 1, stochastic_complexity(alone)
+        change = self._change(poisson_tree(ledger.shape, *ledger.grid[:2], ledger.counts(), 1))
+        self.periods, self.complexity = 1, alone
         self.changes += 1
         return Verdict(score, change)
 
-    def _tree(self, counts: Floats, periods: int) -> Tree:
+    def _lengths(self, counts: Floats, periods: int) -> tuple[float, float]:
         rows, columns, _ = self._ledger.grid
-        return poisson_tree(self._ledger.shape, rows, columns, counts, periods)
+        return code_lengths(self._ledger.shape, rows, columns, counts, float(periods))
 
     def _change(self, tree: Tree) -> Change:
         """The new tree's leaves, against what the old segment held there."""
