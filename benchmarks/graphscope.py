@@ -20,7 +20,8 @@ MAX_ROUNDS = 20
 
 
 class GraphScope:
-    def __init__(self) -> None:
+    def __init__(self, resumes: bool = True) -> None:
+        self.resumes = resumes  # or each search starts from one block, as TREE's does
         self.ledger = Ledger()
         self.groups = np.zeros(0, np.int64), np.zeros(0, np.int64)  # of each row, of each column
         self.periods = 0  # in the open segment
@@ -51,7 +52,7 @@ class GraphScope:
         return math.prod(int(labels.max()) + 1 for labels in self.groups)
 
     def _search(self, counts, periods):
-        groups = tuple(labels.copy() for labels in self.groups)
+        groups = tuple(labels * self.resumes for labels in self.groups)
         return search(*self.ledger.grid[:2], counts, float(periods), *groups), groups
 
 

@@ -108,26 +108,26 @@ def default_model() -> None:
 
 def paper_model() -> None:
     print("The paper's model, ms a period (target: 2x as fast as GraphScope)")
-    print(f"{'stream':32} {'paper':>9} {'GraphScope':>11} {'changes':>9}")
+    print(f"{'stream':30} {'paper':>9} {'GraphScope':>19} {'searching afresh':>19}")
     streams = {
         "20 x 20, 3 x 3 blocks": (blocks(20, 3), 200),
         "300 x 300, 6 x 6 blocks": (blocks(300, 6), 10),
         "47 x 47, uneven nodes": (steady(2_000, 47), 40),
-        "200 x 200, uneven and sparse": (steady(10_000, 200), 10),
+        "200 x 200, uneven and sparse": (steady(10_000, 200), 5),
     }
     for name, (matrices, periods) in streams.items():
         sample = list(islice(matrices, 3 + periods))
-        detector, update = warmed_up(iter(sample), "paper")
-        baseline, scores = GraphScope(), []
+        ours = milliseconds(warmed_up(iter(sample), "paper")[1], sample[3:])
+        row = f"{name:30} {ours:9.3f}"
+        for baseline in (GraphScope(), GraphScope(resumes=False)):
 
-        def peer(matrix, baseline=baseline, scores=scores):
-            scores.append(baseline.update(Flows.from_matrix(matrix)))
+            def peer(matrix, baseline=baseline):
+                baseline.update(Flows.from_matrix(matrix))
 
-        milliseconds(peer, sample[:3])
-        ours, theirs = milliseconds(update, sample[3:]), milliseconds(peer, sample[3:])
-        changes = f"{detector.segment.number - 1} and {sum(score > 0 for score in scores)}"
-        row = f"{name:32} {ours:9.3f} {theirs:11.3f} {changes:>9}"
-        print(f"{row}  {theirs / ours:.2f}x as fast", flush=True)
+            milliseconds(peer, sample[:3])
+            theirs = milliseconds(peer, sample[3:])
+            row += f" {theirs:10.3f} ({theirs / ours:5.2f}x)"
+        print(row, flush=True)
 
 
 def growth() -> None:
