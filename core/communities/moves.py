@@ -1,7 +1,7 @@
 """Moves of single nodes, which on a contracted graph are moves of whole groups.
 
 A node gains, in a community, its weight to it less what it sends times what the community receives,
-and the reverse. Each kernel spells that out, since a call for each node costs more than the sum.
+and the reverse.
 """
 
 import numpy as np
@@ -61,15 +61,27 @@ def _totals(graph: Graph, labels: Ids) -> tuple[Floats, Floats]:
 
 
 @kernel
+def _tally(graph: Graph, labels: Ids, node: int, pull: Floats, near: Ids) -> int:
+    """Add the node's weight to each community to `pull`, list those in `near`, and count them."""
+    found = 0
+    for link in range(graph.starts[node], graph.starts[node + 1]):
+        label = labels[graph.neighbours[link]]
+        near[found] = label
+        found += pull[label] == 0
+        pull[label] += graph.weights[link]
+    return found
+
+
+@kernel
 def move_nodes(graph: Graph, labels: Ids, seed: int) -> int:
     """Move each node to the community that gains most, and return the number of moves.
 
     Only the neighbours of a node that moved are looked at again.
     """
-    starts, neighbours, weights, sent, received, _ = graph
+    starts, neighbours, _, sent, received, _ = graph
     count = len(labels)
     all_sent, all_received = _totals(graph, labels)
-    pull = np.zeros(count)  # a node's weight to each community; those not at 0 are listed in `near`
+    pull = np.zeros(count)
     sizes, waiting = np.zeros(count, np.uint32), np.zeros(count, np.uint32)
     near, unused = np.empty(count + 1, np.uint32), np.empty(count, np.uint32)
     for node in range(count):
@@ -88,12 +100,7 @@ def move_nodes(graph: Graph, labels: Ids, seed: int) -> int:
         front = front + 1 if front + 1 < count else 0
         length -= 1
         waiting[node] = 0
-        own, found = labels[node], 0
-        for link in range(starts[node], starts[node + 1]):
-            label = labels[neighbours[link]]
-            near[found] = label
-            found += pull[label] == 0
-            pull[label] += weights[link]
+        own, found = labels[node], _tally(graph, labels, node, pull, near)
         out, into = sent[node], received[node]
         best = own
         most = pull[own] - out * (all_received[own] - into) - into * (all_sent[own] - out)
@@ -179,8 +186,7 @@ def gather(graph: Graph, labels: Ids, seed: int) -> tuple[Ids, int]:
 @kernel
 def anneal(graph: Graph, labels: Ids, heat: float, sweeps: int, seed: int) -> None:
     """Let nodes cross borders even at a loss, ever less readily as the heat falls."""
-    starts, neighbours, weights, sent, received, _ = graph
-    count = len(labels)
+    sent, received, count = graph.sent, graph.received, len(labels)
     all_sent, all_received = _totals(graph, labels)
     pull, near = np.zeros(count), np.empty(count + 1, np.uint32)
     wake = np.zeros(count, np.uint32)
@@ -189,12 +195,7 @@ def anneal(graph: Graph, labels: Ids, heat: float, sweeps: int, seed: int) -> No
         for node in range(count):
             if wake[node] > sweep:
                 continue
-            own, found = labels[node], 0
-            for link in range(starts[node], starts[node + 1]):
-                label = labels[neighbours[link]]
-                near[found] = label
-                found += pull[label] == 0
-                pull[label] += weights[link]
+            own, found = labels[node], _tally(graph, labels, node, pull, near)
             out, into = sent[node], received[node]
             stay = pull[own] - out * (all_received[own] - into) - into * (all_sent[own] - out)
             best, most = own, -np.inf
