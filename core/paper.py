@@ -45,16 +45,18 @@ def code_lengths(
 ) -> tuple[float, float]:
     """The stochastic complexity and the tree's own bits of `poisson_tree`, without building it."""
     waiting = [(-1, block_of(*shape, rows, columns, counts, np.zeros(len(counts)), periods))]
-    found = []  # each block's parent, its bits as a leaf and the bits of its split; parents first
+    # Each block's parent, its bits as a leaf and the bits of its split. Parents come first.
+    found: list[tuple[int, float, float]] = []
+    subset_code = bool(np.bool_(False))  # for a literal, numba would compile the search once more
     while waiting:
         parent, block = waiting.pop()
         total, cells = block[-2:]
         split = 0.0
         if total > 0:
             price = rate_bits(total / 2, cells / 2)
-            bits, axis, high = best_split(block, periods, price, np.bool_(False), 1.0)
+            bits, axis, high = best_split(block, periods, price, subset_code, 1.0)
             if bits > 0:
-                split = split_bits(len(high), count_of(high), False)
+                split = split_bits(len(high), count_of(high), subset_code)
                 for half in halves(block, axis, high, periods):
                     waiting.append((len(found), half))
         found.append((parent, poisson_bits(total, cells), split))

@@ -11,7 +11,7 @@ import numpy as np
 
 from flowshift.core.arrays import Flags, Floats, Ids, Longs
 from flowshift.core.grid import COLUMNS, ROWS
-from flowshift.core.tree.blocks import Block, best_split, block_of, halves
+from flowshift.core.tree.blocks import Block, best_split, block_of, count_of, halves
 from flowshift.core.tree.codes import saved_bits, split_bits
 
 
@@ -84,7 +84,7 @@ def grow_tree(
             half = leaf.nodes[axis][side]
             nodes = (half, leaf.nodes[COLUMNS]) if axis == ROWS else (leaf.nodes[ROWS], half)
             leaf.children.append(Tree(nodes, leaf.pairs[pairs], *part[-2:]))
-        leaf.split_bits = split_bits(len(high), parts[0][axis], code.subset_code)
+        leaf.split_bits = split_bits(len(high), count_of(high), code.subset_code)
         unsplit, leaves = list(zip(leaf.children, parts, strict=True)), leaves + 1
     _prune(root, code)
     return root
