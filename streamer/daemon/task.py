@@ -1,6 +1,7 @@
 """Detection on one partition: from input records to alerts, dead letters and state."""
 
 import logging
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,8 @@ from flowshift.streamer.store.tables import Store
 from flowshift.streamer.web.links import event_link
 
 log = logging.getLogger(__name__)
+
+_ANNOUNCE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class DetectionTask:
         self._periods, self._copies = 0, 0
         self._event_kinds: list[str] = []
         self._take_stock(state)
-        self._publish(directory_key("owner", state.partition), around.address.encode())
+        self._announce()
 
     def process(self, records: Sequence[Record]) -> None:
         for record in records:
@@ -70,6 +73,9 @@ class DetectionTask:
                 self._outbox.reject(record, "stopped", self.shelf.stopped[name])
 
     def tick(self, caught_up_at: float | None) -> bool:
+        is_listed = self._around.directory.owners.get(self._partition) == self._around.address
+        if not is_listed and time.monotonic() - self._announced_at > _ANNOUNCE_SECONDS:
+            self._announce()  # another instance had the partition for a while
         if self._resets():
             self._outbox.commit_at_once = True
         return self._outbox.commit_at_once or bool(self._lost_contests())
@@ -170,6 +176,10 @@ class DetectionTask:
         directory = self._around.directory
         contested = directory.contested & self.shelf.known
         return [name for name in contested if directory.home(name) != self._partition]
+
+    def _announce(self) -> None:
+        self._announced_at = time.monotonic()
+        self._publish(directory_key("owner", self._partition), self._around.address.encode())
 
     def _publish(self, key: bytes, value: bytes | None) -> None:
         self._outbox.send(self._around.directory.topic, key, value, partition=0)

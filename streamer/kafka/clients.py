@@ -1,6 +1,7 @@
 """Kafka clients with safe defaults, and connection failures in plain words."""
 
 import logging
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +21,7 @@ REFUSALS = (
     errors.InconsistentGroupProtocolError,
     errors.IncompatibleBrokerVersion,
 )
+_HANG_UPS_MEANT = 3  # one could be a broker that is shutting down
 
 
 class UnreachableError(UserError):
@@ -79,7 +81,22 @@ def check_connection(settings: KafkaSettings) -> None:
         except OSError as error:
             raise UserError(f"the TLS certificate or key cannot be used: {error}") from error
         except errors.KafkaError as error:
-            raise explain(settings, failures[0] if failures else error) from error
+            raise explain(settings, _cause(failures or [error])) from error
+
+
+def _cause(failures: list[Exception]) -> Exception:
+    """A broker hangs up on a wrong password, and kafka-python 3.0 often drops its last reply."""
+
+    def was_logging_in(failure: Exception) -> bool:
+        frames = traceback.walk_tb(failure.__traceback__)
+        return any(frame.f_code.co_name == "_sasl_authenticate" for frame, _ in frames)
+
+    hang_ups = [
+        f for f in failures if isinstance(f, errors.KafkaConnectionError) and was_logging_in(f)
+    ]
+    if len(hang_ups) >= _HANG_UPS_MEANT:
+        return errors.SaslAuthenticationFailedError()  # type: ignore[no-any-return]
+    return next((failure for failure in failures if isinstance(failure, REFUSALS)), failures[0])
 
 
 def explain(settings: KafkaSettings, error: Exception) -> UserError:

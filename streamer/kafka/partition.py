@@ -62,9 +62,15 @@ class Partition:
 
     def checkpoint(self) -> tuple[Changes, OffsetAndMetadata]:
         """The packed entries and the offset to commit."""
+        changes = {**self.unsaved, **self.task.checkpoint()}
         commit = {_COMMIT_KEY: orjson.dumps(Place(self._topic_id, self.position)._asdict())}
-        packed = pack({**self.unsaved, **self.task.checkpoint(), **commit})
-        return packed, OffsetAndMetadata(self.position, _STAMP_PREFIX + uuid.uuid4().hex, -1)
+        offset = OffsetAndMetadata(self.position, _STAMP_PREFIX + uuid.uuid4().hex, -1)
+        last = self.committed
+        if last and is_stamped(last) and last.offset == self.position and not changes:
+            # Work that another instance still has in hand stays good. Otherwise two could take
+            # a slow period from each other for ever.
+            offset = last
+        return pack(changes | commit), offset
 
     def settle(self, committed: OffsetAndMetadata) -> None:
         self.committed, self.committed_position = committed, committed.offset

@@ -49,7 +49,7 @@ def killed_at(cut, site, records):
 @pytest.mark.parametrize("cut", CUTS)
 def test_cut(cut, site):
     records = values("s", 70)
-    daemon = killed_at(cut, site, records).start()
+    daemon = killed_at(cut, site, records).start().ready()
     site.drain()
     daemon.wait(lambda: daemon.rows("SELECT count(*) FROM scores") == [(70,)])
     assert site.alerts("s") == expected_alerts("s", records) != []

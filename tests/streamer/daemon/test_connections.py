@@ -67,11 +67,19 @@ def test_tls_and_sasl_work_with_the_documented_rights_and_no_secret_is_logged(
 def test_a_wrong_password_and_an_unknown_certificate_each_give_one_message(secure, tmp_path):
     wrong = {
         "refused the login of 'flowshift'": {"sasl_password": "not-the-password"},
+        "check sasl_username and sasl_password": {"sasl_username": "nobody"},
         "is not trusted; check ssl_ca_file": {"ssl_ca_file": ""},
     }
+    # A busy client reads the refusal together with the hang-up that follows it.
+    busy = """
+import time
+from kafka.net.transport import KafkaSSLTransport as T
+read = T._sock_recv
+T._sock_recv = lambda transport: time.sleep(0.03) or read(transport)
+"""
     daemons = [
-        Instance(tmp_path / str(number), secure | change).start(log_level="warning")
-        for number, change in enumerate(wrong.values())
+        Instance(tmp_path / str(n), secure | change).start(busy if n else "", log_level="warning")
+        for n, change in enumerate(wrong.values())
     ]
     for message, daemon in zip(wrong, daemons, strict=True):
         assert daemon.process.wait(120) == 2

@@ -60,6 +60,8 @@ def slow(detector, period, *rest):
     return update(detector, period, *rest)
 
 Detector.update = slow
+# So that each new owner commits before it meets the slow period.
+import flowshift.streamer.kafka.pace as pace; pace._USUAL_SECONDS = 0
 """
     instances = [site.start(patch, session_timeout=1, max_poll_interval=1) for _ in range(2)]
     for instance in instances:
@@ -69,6 +71,8 @@ Detector.update = slow
     wait_until(lambda: sum(instance.metric("periods_total") for instance in instances) == 70)
     assert site.alerts("s") == expected_alerts("s", RECORDS)
     assert site.reasons() == []
+    for each in instances:
+        each.wait(lambda e=each: e.get("/api/streams/s", follow_redirects=True).is_success)
 
 
 def test_an_instance_that_wakes_after_its_streams_moved_is_fenced(site):
