@@ -177,21 +177,24 @@ def _split(profiles, groups):
 
 @kernel
 def _merge(profiles, widths, groups):
-    """Join the two groups that lose least by it."""
+    """Join each group with the free one that it saves most with, if any."""
     sizes, totals = _blocks(profiles, groups)
     own = np.zeros(len(sizes))
     for group in range(len(sizes)):
         own[group] = _group_bits(totals[group], totals[group], 0, sizes[group], widths)
-    least, kept, dropped = np.inf, 0, 0
+    into, is_taken = np.arange(len(sizes)), np.zeros(len(sizes), np.bool_)
     for one in range(len(sizes)):
+        least = 0.0
         for other in range(one):
-            size = sizes[one] + sizes[other]
-            loss = _group_bits(totals[one], totals[other], 1, size, widths) - own[one] - own[other]
-            if loss < least:
-                least, kept, dropped = loss, other, one
+            if not is_taken[other]:
+                size = sizes[one] + sizes[other]
+                joined = _group_bits(totals[one], totals[other], 1, size, widths)
+                if joined - own[one] - own[other] < least:
+                    least, into[one] = joined - own[one] - own[other], other
+        if least < 0:
+            is_taken[one] = is_taken[into[one]] = True
     for node in range(len(groups)):
-        if groups[node] == dropped:
-            groups[node] = kept
+        groups[node] = into[groups[node]]
     _close_gaps(groups)
 
 

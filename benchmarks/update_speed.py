@@ -113,7 +113,7 @@ def paper_model() -> None:
         "20 x 20, 3 x 3 blocks": (blocks(20, 3), 200),
         "300 x 300, 6 x 6 blocks": (blocks(300, 6), 10),
         "47 x 47, uneven nodes": (steady(2_000, 47), 40),
-        "200 x 200, uneven and sparse": (steady(10_000, 200), 5),
+        "80 x 80, uneven and sparse": (steady(2_000, 80), 8),
     }
     for name, (matrices, periods) in streams.items():
         sample = list(islice(matrices, 3 + periods))
