@@ -18,7 +18,7 @@ def mebibytes(instance, field):
 
 
 def disk(instance):
-    return (instance.state_dir / "streams.sqlite").stat().st_size / 2**20
+    return sum(file.stat().st_size for file in instance.state_dir.iterdir()) / 2**20
 
 
 def churn(site, periods):
@@ -70,7 +70,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--periods", type=int, default=20_000, help="of the long stream")
     parser.add_argument("--streams", type=int, default=1000)
-    parser.add_argument("--stream-periods", type=int, default=25, help="of each of those")
+    parser.add_argument("--stream-periods", type=int, default=15, help="of each of those")
     arguments = parser.parse_args()
     with broker_address() as address:
         if arguments.periods:

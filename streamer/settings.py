@@ -43,7 +43,7 @@ class Settings(KafkaSettings):
     state_dir: Path = Field(Path("flowshift-state"), description="folder for the local cache")
     prime: Path | None = Field(None, description="flow file or folder that warms up new streams")
     stream_memory: ByteSize = Field(
-        ByteSize(1 << 30), ge=1 << 20, description="memory for detectors; others wait on disk"
+        ByteSize(768 << 20), ge=1 << 20, description="memory for detectors; others wait on disk"
     )
     max_stream_series: int = Field(1000, ge=0, le=10**6, description="streams that get gauges")
     log_level: Literal["debug", "info", "warning", "error"] = Field(

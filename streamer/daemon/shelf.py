@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import OrderedDict
-from math import inf
+from itertools import takewhile
 from typing import NamedTuple
 
 from flowshift.core.detector import Detector
@@ -72,22 +72,33 @@ class Shelf:
         self._recorder.forget(name)
 
     def save(self) -> None:
-        for name in self._unsaved:
-            stream = self.loaded[name].stream
-            self._recorder.status(name).error = None
-            self._recorder.put(key_of("waiting", name), stream.intake_bytes())
-            if stream.saved_periods != stream.detector.periods:
-                self._recorder.save(stream.detector)
-                stream.saved_periods = stream.detector.periods
-        self._unsaved.clear()
+        for name in list(self._unsaved):
+            self._save(name)
 
-    def oldest_use(self) -> float:
-        """When the next stream to leave memory was last used. Infinite if none may leave."""
-        name = next(iter(self.loaded), None)
-        return inf if name is None or name in self._unsaved else self.loaded[name].used_at
+    def put_away(self, name: str) -> None:
+        """Let a stream leave memory. Until the next commit it waits, packed, in the recorder."""
+        if name in self._unsaved:
+            self._save(name)
+        self._unload(name)
 
-    def unload_oldest(self) -> None:
-        self._unload(next(iter(self.loaded)))
+    def put_away_idle(self, seconds: float) -> None:
+        used_before = time.monotonic() - seconds
+        for name in list(
+            takewhile(lambda name: self.loaded[name].used_at < used_before, self.loaded)
+        ):
+            self.put_away(name)
+
+    def _save(self, name: str) -> None:
+        stream = self.loaded[name].stream
+        self._recorder.status(name).error = None
+        self._recorder.put(key_of("waiting", name), stream.intake_bytes())
+        if stream.saved_periods != stream.detector.periods:
+            self._recorder.save(stream.detector)
+            stream.saved_periods = stream.detector.periods
+        self._unsaved.remove(name)
+
+    def _read(self, key: str) -> bytes | None:
+        return self._recorder.pending(key) or self._state.get(key)
 
     def _unload(self, name: str) -> None:
         if loaded := self.loaded.pop(name, None):
@@ -95,9 +106,9 @@ class Shelf:
         self._unsaved.discard(name)
 
     def _load(self, name: str) -> Stream:
-        if saved := self._state.get(key_of("detector", name)):
+        if saved := self._read(key_of("detector", name)):
             detector = Detector.from_bytes(saved, self._settings)
-            return Stream.restore(detector, self._state.get(key_of("waiting", name)))
+            return Stream.restore(detector, self._read(key_of("waiting", name)))
         if name in self.known:
             raise StateError(MISSING)
         if self._primer and (primed := self._primer.get(0, key_of("detector", name))):

@@ -153,6 +153,16 @@ class DetectionTask:
         else:
             if not stream.is_blank:
                 self.shelf.keep(name, stream)
+                self._mind_memory(name)
+
+    def _mind_memory(self, just_used: str) -> None:
+        """Streams report in turn, so the one just used is the one that will be needed last."""
+        shelves, budget = self._shelves.values(), self._around.settings.stream_memory
+        is_over = sum(shelf.nbytes for shelf in shelves) > budget
+        if is_over and sum(len(shelf.loaded) for shelf in shelves) > 1:
+            self.shelf.put_away(just_used)
+        if self._recorder.nbytes * len(shelves) > budget / 2:
+            self._outbox.commit_at_once = True
 
     def _emit(self, stream: Stream, result: Result, arrival: Arrival) -> None:
         settings, is_news = self._around.settings, True

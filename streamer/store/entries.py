@@ -52,8 +52,12 @@ def read_entry(connection: sqlite3.Connection, partition: int, key: str) -> byte
         return None
     if row[0]:
         raise StateError(row[0])
+    return unpacked(row[1])
+
+
+def unpacked(value: bytes) -> bytes:
     try:
-        return zstandard.decompress(row[1])
+        return zstandard.decompress(value)
     except zstandard.ZstdError as error:
         raise DamagedEntryError(f"the saved state is damaged ({error})") from error
 

@@ -10,7 +10,7 @@ import orjson
 from flowshift.core.errors import StateError
 from flowshift.core.events import Result
 from flowshift.core.periods import format_period, instant
-from flowshift.streamer.store.entries import Changes, pack, packed
+from flowshift.streamer.store.entries import Changes, Packed, pack, packed, unpacked
 from flowshift.streamer.store.keys import key_of, parse_key
 from flowshift.streamer.store.settings import Retention
 from flowshift.streamer.store.tables import SCORES_PER_BLOCK, Status, Store
@@ -23,6 +23,7 @@ class Recorder:
     """Holds changes until `take` or `commit`. Without a retention, everything is kept."""
 
     def __init__(self, store: Store, retention: Retention | None = None, partition: int = 0):
+        self.nbytes = 0  # roughly, of the large values that are waiting
         self._store = store
         self._retention = retention
         self._partition = partition
@@ -62,12 +63,13 @@ class Recorder:
             span = {"start": format_period(segment.start), "end": format_period(segment.end)}
             outline = _json({**span, "periods": segment.periods})
             self._changes[key_of("segment", stream, segment.number)] = outline
-            self._changes[key_of("graph", stream, segment.number)] = packed(segment.to_bytes())
+            self.put(key_of("graph", stream, segment.number), packed(segment.to_bytes()))
 
     def save(self, detector: "Detector") -> None:
         self.put(key_of("detector", detector.stream), packed(detector.to_bytes()))
 
     def put(self, key: str, value: bytes | None) -> None:
+        self.nbytes += len(value or b"") - len(self._changes.get(key) or b"")
         self._changes[key] = value
 
     def adopt(self, stream: str, source: Store) -> None:
@@ -94,7 +96,7 @@ class Recorder:
             self._changes[key_of("status", stream)] = _json(status)
             if self._retention:
                 self._expire(stream, status, self._retention)
-        changes, self._changes = self._changes, {}
+        changes, self._changes, self.nbytes = self._changes, {}, 0
         self._statuses.clear()
         self._scores.clear()
         return changes
@@ -104,9 +106,14 @@ class Recorder:
         self._store.apply(self._partition, pack(self.take()))
         self._store.commit()
 
+    def pending(self, key: str) -> bytes | None:
+        """A value that is not committed yet."""
+        value = self._changes.get(key)
+        return unpacked(value) if isinstance(value, Packed) else value
+
     def _saved(self, key: str) -> bytes | None:
         if key in self._changes:
-            return self._changes[key]
+            return self.pending(key)
         with suppress(StateError):  # reported when it was restored; scores are only history
             return self._store.get(self._partition, key)
         return None

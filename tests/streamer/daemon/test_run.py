@@ -164,17 +164,20 @@ def test_a_primed_stream_is_warm_on_its_first_live_period(site, tmp_path):
 
 
 def test_streams_leave_memory_when_it_is_short_and_when_they_are_idle(site):
-    streams = {f"s{number}": values(f"s{number}", 44, size=40, binary=True) for number in range(30)}
-    patch = "import flowshift.streamer.daemon.stage as s; s.IDLE_SECONDS = 4"
-    for stream, records in streams.items():
-        site.send(stream, records[:30])
+    streams = {f"s{number}": values(f"s{number}", 44, size=40, binary=True) for number in range(10)}
+    patch = "import flowshift.streamer.daemon.stage as s; s.IDLE_SECONDS = 3"
+    for period in range(30):
+        for stream, records in streams.items():
+            site.send(stream, [records[period]], wait=False)
     daemon = site.start(patch, stream_memory="1MiB")
-    daemon.wait_for("periods_total", 900)
-    daemon.wait(lambda: 0 < daemon.metric("loaded_streams") < 30)
+    daemon.wait(lambda: daemon.metric("loaded_streams") > 0)
+    assert daemon.metric("loaded_streams") < 10
     assert daemon.metric("loaded_streams_bytes") <= 1 << 20
+    daemon.wait_for("periods_total", 300)
     daemon.wait(lambda: daemon.metric("loaded_streams") == 0)
 
     for stream, records in streams.items():
         site.send(stream, records[30:])
-    daemon.wait_for("periods_total", 30 * 44)
-    assert site.alerts("s7") == expected_alerts("s7", streams["s7"]) != []
+    daemon.wait_for("periods_total", 10 * 44)
+    for stream in ("s0", "s9"):
+        assert site.alerts(stream) == expected_alerts(stream, streams[stream]) != []
