@@ -19,11 +19,21 @@ from detection_cases import match, recorded
 from graphscope import GraphScope
 
 from flowshift.core import Detector, DetectorSettings
+from flowshift.core.paper import poisson_tree
 from flowshift.streamer.simulation.paper_sets import paper_set
 from flowshift.streamer.simulation.scenarios import PAPER_SETS
 
 TOLERANCE = 3
 JAPAN_MONTHS = 81  # as in the paper
+COLUMNS = {
+    "Data": 7,
+    "Method": 18,
+    "Benefit": 17,
+    "FAR": 4,
+    "Alarms": 6,
+    "Peak KiB": 8,
+    "Blocks": 6,
+}
 TRACED_RUNS = 3  # tracing memory is slow, and runs hardly differ in it
 
 
@@ -38,7 +48,16 @@ def run_flowshift(periods, model: str):
     detector = Detector(DetectorSettings(model=model))
     kinds = ({event.kind for event in detector.update(*period).events} for period in periods)
     alarms = [at for at, raised in enumerate(kinds) if "change" in raised]
-    return alarms, lambda: len(detector.segment.partition)
+    return alarms, lambda: leaves(detector.segment)
+
+
+def leaves(segment) -> int:
+    """Of the whole tree, whereas `Segment.partition` is cut off."""
+    graph = segment.graph
+    shape = len(graph.sources), len(graph.targets)
+    return len(
+        poisson_tree(shape, graph.rows, graph.columns, graph.counts, segment.periods).leaves()
+    )
 
 
 METHODS = {
@@ -70,13 +89,18 @@ def report(title: str, runs: list, changes: list) -> None:
         )
         far = np.mean([len(m[1]) / max(len(a), 1) for m, a in zip(matches, alarms, strict=True)])
         memory = np.median([peak_kib(method, periods) for periods in runs[:TRACED_RUNS]])
-        count, each = np.mean([len(a) for a in alarms]), " ".join(f"{b:.2f}" for b in benefits)
-        figures = f"{benefits.mean():8.2f} {each:>12} {far:6.2f} {count:7.2f} {memory:9.0f}"
+        each = f" ({', '.join(f'{b:.2f}' for b in benefits)})" * (len(changes) > 1)
         # The default model keeps no partition: it codes departures from a forecast.
-        blocks = "-" if name == "default" else f"{np.mean([size() for size in counters]):.1f}"
-        print(f"{title:16} {name:18} {figures} {blocks:>7}", flush=True)
-        if len(runs) == 1:
-            print(f"{'':17}alarms: {' '.join(str(runs[0][at][0])[:7] for at in alarms[0])}")
+        blocks = "" if name == "default" else f"{np.mean([size() for size in counters]):.1f}"
+        count = np.mean([len(raised) for raised in alarms])
+        figures = f"{benefits.mean():.2f}{each}", f"{far:.2f}", f"{count:.2f}", f"{memory:.0f}"
+        show(title, name, *figures, blocks)
+
+
+def show(*cells: str) -> None:
+    """As a row of a Markdown table."""
+    padded = (cell.ljust(width) for cell, width in zip(cells, COLUMNS.values(), strict=True))
+    print(f"| {' | '.join(padded)} |", flush=True)
 
 
 def thinned(stream, keep: float, seed: int) -> list:
@@ -93,14 +117,19 @@ def main() -> None:
     parser.add_argument("--keep", type=float, default=1.0)
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
-    print(f"{'':37}benefit  each change    FAR  alarms  peak KiB  blocks")
+    show(*COLUMNS)
+    show(*("-" * width for width in COLUMNS.values()))
     for name in PAPER_SETS:
         streams = [paper_set(name, seed) for seed in range(arguments.runs)]
         runs = [thinned(stream, arguments.keep, seed) for seed, stream in enumerate(streams)]
         report(name, runs, streams[0].changes)
     if arguments.data:
         japan = recorded(arguments.data / "japan-migration")
-        report(japan.name, [list(islice(japan.flows(), JAPAN_MONTHS))], japan.changes)
+        months = list(islice(japan.flows(), JAPAN_MONTHS))
+        report("Japan", [months], japan.changes)
+        print("\nAlarms on Japan's migration")
+        for name, method in METHODS.items():
+            print(f"{name}: {' '.join(f'{months[at][0]:%Y-%m}' for at in method(months)[0])}")
 
 
 if __name__ == "__main__":
