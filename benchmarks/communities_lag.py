@@ -75,12 +75,13 @@ def main() -> None:
     parser.add_argument("--rate", type=int, default=50, help="periods a second")
     parser.add_argument("--seconds", type=int, default=18, help="of each phase")
     parser.add_argument("--clients", type=int, default=3)
+    parser.add_argument("--search", type=float, default=0.25, help="CPU seconds for a search")
     arguments = parser.parse_args()
     periods, clients = records(arguments.nodes), arguments.clients
     with broker_address() as address, scratch_site(address) as site:
         for values in itertools.islice(periods, 80):
             site.send("s", values)
-        daemon = site.start().ready()
+        daemon = site.start(communities__seconds=arguments.search).ready()
         daemon.wait_for("periods_total", 80)
         assert daemon.get("/api/streams/s/segments/1/communities", timeout=120).is_success
         pace = site, daemon, periods, arguments.rate, arguments.seconds
