@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -127,4 +128,5 @@ def test_the_secure_example_takes_its_password_from_the_environment(monkeypatch)
 
 def test_the_manual_lists_every_setting():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    assert [name for name in setting_names() if f"{name.split('.')[-1]}`" not in manual] == []
+    shown = set(re.findall(r"(\w+)(?:`| = )", manual))
+    assert [name for name in setting_names() if name.split(".")[-1] not in shown] == []
