@@ -20,15 +20,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile with numba on first use and cache the result. Other threads run meanwhile."""
-    from numba import njit  # deferred, so that the array types cost no numba import
-
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _compiled(function, fastmath=False)
 
 
 def vector_kernel(function: Function) -> Function:
     """As `kernel`, but sums may be reordered and values must be finite, so that loops vectorise."""
-    from numba import njit
+    return _compiled(function, fastmath=True)
 
-    return cast(
-        Function, njit(cache=True, nogil=True, error_model="numpy", fastmath=True)(function)
-    )
+
+def _compiled(function: Function, fastmath: bool) -> Function:
+    from numba import njit  # deferred, so that the array types cost no numba import
+
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    try:
+        return cast(Function, njit(cache=True, **options)(function))
+    except RuntimeError:  # no folder can be written to, so every start compiles
+        return cast(Function, njit(**options)(function))

@@ -1,7 +1,6 @@
 """How long a stream's periods are, and where each falls in its daily, weekly or yearly cycle."""
 
 from datetime import datetime, timedelta
-from itertools import pairwise
 from typing import NamedTuple
 
 from flowshift.core.errors import FlowError, LatePeriodError, RepeatedPeriodError
@@ -12,7 +11,8 @@ from flowshift.core.settings import DetectorSettings
 HOUR = 3_600_000_000
 DAY = 24 * HOUR
 MONTH = 30.44 * DAY
-REMEMBERED = 17
+REMEMBERED = 16
+_SMALL_HOURS = timedelta(hours=3)
 
 
 class Cycle(NamedTuple):
@@ -28,12 +28,13 @@ class Phase(NamedTuple):
 
 
 class Calendar(Saved):
-    saved = ("labels", "instants")
+    saved = ("labels", "last", "gaps")
 
     def __init__(self, settings: DetectorSettings) -> None:
         self._settings = settings
         self.labels: list[int | str] = []
-        self.instants: list[int] = []
+        self.last = 0  # the latest period's instant
+        self.gaps: list[int] = []
 
     def period(self, age: int = 0) -> Period:
         return parse_period(self.labels[-1 - age])
@@ -44,14 +45,16 @@ class Calendar(Saved):
             last = self.labels[-1]
             if isinstance(period, int) != isinstance(last, int):
                 raise FlowError(f"period {period} follows {last}: integers and dates cannot mix")
-            if now == self.instants[-1]:
+            if now == self.last:
                 raise RepeatedPeriodError(f"period {format_period(period)} was already counted")
-            if now < self.instants[-1]:
+            if now < self.last:
                 raise LatePeriodError(
                     f"period {format_period(period)} is out of order after {last}"
                 )
-        self.labels = [*self.labels[1 - REMEMBERED :], format_period(period)]
-        self.instants = [*self.instants[1 - REMEMBERED :], now]
+            self.gaps.append(now - self.last)
+        self.labels.append(format_period(period))
+        self.last = now
+        del self.labels[:-REMEMBERED], self.gaps[:-REMEMBERED]
 
     @property
     def step(self) -> int | None:
@@ -59,17 +62,18 @@ class Calendar(Saved):
         length = self._settings.period_length
         if length and self.labels and not isinstance(self.labels[-1], int):
             return length // timedelta(microseconds=1)
-        gaps = sorted([later - earlier for earlier, later in pairwise(self.instants)])
-        return gaps[len(gaps) // 4] if gaps else None
+        return sorted(self.gaps)[len(self.gaps) // 4] if self.gaps else None
 
     def phase(self, period: Period) -> Phase | None:
-        step, season = self.step, self._settings.season
-        if step is None or season == "none":
+        season = self._settings.season
+        if season == "none" or (season == "auto" and isinstance(period, int)):
+            return None
+        if (step := self.step) is None:
             return None
         if season != "auto":
             number = _period_number(period, step) % season
             return Phase(Cycle(f"every {season} periods", season, season), number, number)
-        return None if isinstance(period, int) else _phase_by_clock(_wall_time(period), step)
+        return _phase_by_clock(_wall_time(period), step)
 
 
 def _wall_time(period: Period) -> datetime:
@@ -81,7 +85,7 @@ def _wall_time(period: Period) -> datetime:
 
 def _day(time: datetime) -> datetime:
     # A local midnight written in UTC falls before or after 00:00, by daylight saving.
-    return time + timedelta(hours=3) if time.year < 9999 else time
+    return time + _SMALL_HOURS if time.year < 9999 else time
 
 
 def _period_number(period: Period, step: int) -> int:

@@ -9,16 +9,17 @@ from flowshift.core.calendar import Calendar
 from flowshift.core.departures import DepartureModel
 from flowshift.core.errors import StateError
 from flowshift.core.events import Event, Kind, Result, event_id
-from flowshift.core.explain import blocks_of, movement, nodes_of, sentence
+from flowshift.core.explain import active_shape, blocks_of, nodes_of
 from flowshift.core.flows import Flows
 from flowshift.core.heat_map import heat_map_of
 from flowshift.core.ledger import Ledger
 from flowshift.core.model import Change, Model
 from flowshift.core.packing import pack, unpacked
 from flowshift.core.paper import PaperModel
-from flowshift.core.periods import Period, format_period, parse_period
+from flowshift.core.periods import Period, parse_period
 from flowshift.core.segmentation import Segmentation
 from flowshift.core.segments import Segment
+from flowshift.core.sentences import change_sentence, reverted_sentence, volume_sentence
 from flowshift.core.settings import DetectorSettings
 from flowshift.core.volume import Volume
 
@@ -69,28 +70,24 @@ class Detector:
         self._calendar.advance(period)
         phase = self._calendar.phase(period)
         self._ledger.enter(flows)
+        self._segmentation.extend()
         total = self._ledger.total
-        segments = self._segmentation
-        segments.extend()
+        volume = self._volume.update(total, phase)
         verdict = self._model.judge(phase)
-        swing = self._volume.update(total, phase)
 
-        events, closed = [], []
-        if verdict.periods_back:
-            change_id, began = segments.cause, format_period(segments.start)
-            closed.append(segments.resume(verdict.periods_back))
-            summary = f"Flows are back to what they were before the change of {began}"
-            periods = verdict.periods_back
+        segments, events, closed = self._segmentation, [], []
+        if periods := verdict.periods_back:
+            cause, summary = segments.cause, reverted_sentence(segments.start)
+            closed.append(segments.resume(periods))
             events.append(
-                self._event("reverted", periods, verdict.bits_back, summary, resolves=change_id)
+                self._event("reverted", periods, verdict.bits_back, summary, resolves=cause)
             )
-        if verdict.change:
-            cause = event_id(self.stream, "change", period)
-            closed.append(segments.cut(verdict.change.periods, cause))
-            events.append(self._explained(verdict.change, verdict.score))
-        if swing and self.warm_up == 1 and self.settings.model != "paper":
-            summary = f"Total flow {movement(total, swing.expected)}"
-            events.append(self._event("volume", 1, swing.bits, summary))
+        if change := verdict.change:
+            closed.append(segments.cut(change.periods, event_id(self.stream, "change", period)))
+            events.append(self._explained(change, verdict.score, volume.expected))
+        if volume.swing_bits and self.warm_up == 1 and self.settings.model != "paper":
+            summary = volume_sentence(total, volume.expected)
+            events.append(self._event("volume", 1, volume.swing_bits, summary))
         return Result(period, verdict.score, events, segments.number, total, self.warm_up, closed)
 
     @property
@@ -157,11 +154,13 @@ class Detector:
             "model": self._model,
         }
 
-    def _explained(self, change: Change, score: float) -> Event:
+    def _explained(self, change: Change, score: float, usual_total: float) -> Event:
         blocks = blocks_of(change, self._ledger)
         nodes, heat_map = nodes_of(change, self._ledger), heat_map_of(change, self._ledger)
         evidence = {"blocks": blocks, "nodes": nodes, "heat_map": heat_map}
-        return self._event("change", change.periods, score, sentence(blocks), **evidence)
+        general = change.expected.sum() / usual_total if usual_total else 1.0
+        summary = change_sentence(blocks, active_shape(change, self._ledger), general)
+        return self._event("change", change.periods, score, summary, **evidence)
 
     def _event(self, kind: Kind, periods: int, score: float, summary: str, **more: Any) -> Event:
         began, now = self._calendar.period(periods - 1), self._calendar.period()

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flowshift.core.arrays import Floats, Ints
 from flowshift.core.errors import FlowError
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 # Squares and long sums of counts must stay finite.
 MAX_COUNT = 1e30
+
+Number = TypeVar("Number", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,12 +115,17 @@ def _numbers(values: Any) -> Floats:
         raise FlowError("the counts must form rows of one length") from error
     if array.dtype.kind not in "biuf":
         raise FlowError("the counts must all be real numbers")
-    return np.require(array, np.float64, ["C", "W"])
+    return _plain(array, np.float64)
 
 
 def _int32(values: Any) -> Ints:
-    # Writable and contiguous, so that each kernel is compiled for one array type only.
-    return np.require(values, np.int32, ["C", "W"])
+    return _plain(values, np.int32)
+
+
+def _plain(values: Any, dtype: type[Number]) -> NDArray[Number]:
+    """Writable, aligned and contiguous, so that each kernel is compiled for one array type."""
+    array = np.asarray(values, dtype, order="C")
+    return array if array.flags.carray else array.copy()
 
 
 @lru_cache(maxsize=8)

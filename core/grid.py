@@ -55,11 +55,40 @@ def add_products(grid: Grid, axis: int, values: Singles, across: Singles, totals
 
 
 @vector_kernel
+def add_two_products(
+    grid: Grid, axis: int, first: Singles, second: Singles, across: Singles, totals: Singles
+) -> None:
+    """As `add_products` for each row of `totals`, in one pass. `across` is from 0 to 1."""
+    rows, columns, starts = grid
+    for run in range(len(starts) - 1):
+        row = rows[starts[run]]
+        if axis == ROWS:
+            first_total = second_total = np.float32(0)
+            for pair in range(starts[run], starts[run + 1]):
+                first_total += first[pair] * across[columns[pair]]
+                second_total += second[pair] * across[columns[pair]]
+            totals[0, row] += first_total
+            totals[1, row] += second_total
+        elif across[row] > 1e-6:
+            factor = across[row]
+            for pair in range(starts[run], starts[run + 1]):
+                totals[0, columns[pair]] += first[pair] * factor
+                totals[1, columns[pair]] += second[pair] * factor
+
+
+@vector_kernel
 def node_totals(grid: Grid, axis: int, size: int, first: Singles, second: Singles) -> Singles:
     """The totals of two kinds of value, one above the other."""
     totals = np.zeros((2, size), np.float32)
-    add_totals(grid, axis, first, totals[0])
-    add_totals(grid, axis, second, totals[1])
+    if axis == ROWS:
+        add_totals(grid, axis, first, totals[0])
+        add_totals(grid, axis, second, totals[1])
+        return totals
+    columns = grid[COLUMNS]
+    for pair in range(len(columns)):
+        column = columns[pair]
+        totals[0, column] += first[pair]
+        totals[1, column] += second[pair]
     return totals
 
 

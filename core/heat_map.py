@@ -29,11 +29,9 @@ def heat_map_of(change: Change, ledger: Ledger) -> HeatMap:
 
     def pooled(counts: Floats) -> list[list[float]]:
         grid = np.bincount(cells, counts, height * width).reshape(height, width)
-        scale = 10.0 ** (3 - np.floor(np.log10(np.maximum(grid, 1e-30))))
-        whole: list[list[float]] = np.where(
-            scale > 1, (grid * scale).round() / scale, grid.round()
-        ).tolist()
-        return whole
+        scale = 10.0 ** np.maximum(3 - np.floor(np.log10(np.maximum(grid, 1e-15))), 0)
+        to_four_figures: list[list[float]] = ((grid * scale).round() / scale).tolist()
+        return to_four_figures
 
     outlines = [
         Outline(block, *across, *along)
@@ -66,13 +64,19 @@ def _bands(change: Change, side: Side, axis: int) -> _Bands:
     for rank, number in enumerate(sorted(range(len(groups)), key=lambda k: len(groups[k]))):
         share[number] = min(len(groups[number]), max(1, spare // (len(groups) - rank)))
         spare -= share[number]
-    bands = [band for k, group in enumerate(groups) for band in np.array_split(group, share[k])]
+    bands = [band for k, group in enumerate(groups) for band in _pool(group, share[k])]
     of_node = np.full(size, len(bands) - 1)
     for number, band in enumerate(bands):
         of_node[band] = number
     leaders = [int(band[0]) for band in bands]
     labels = [side.names[node] for node in leaders]
     return _Bands(of_node, labels, [len(band) for band in bands], membership[leaders].tolist())
+
+
+def _pool(nodes: Longs, bands: int) -> list[Longs]:
+    """The most telling half of the bands get a node each, and the others share the rest."""
+    alone = bands // 2
+    return [*nodes[:alone].reshape(-1, 1), *np.array_split(nodes[alone:], bands - alone)]
 
 
 def _runs(bands: _Bands, block: int) -> list[tuple[int, int]]:

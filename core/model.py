@@ -15,7 +15,7 @@ class Change:
 
     periods: int  # how many of the latest periods are in it
     tree: Tree
-    moved: list[Tree]  # the leaves worth telling of, most important first
+    moved: list[Tree]  # the blocks worth telling of, most important first
     observed: Floats  # for each of the ledger's pairs, per period
     expected: Floats
     evidence: Floats  # each pair's departure, in standard deviations

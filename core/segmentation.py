@@ -5,7 +5,7 @@ import numpy as np
 from flowshift.core.calendar import Calendar
 from flowshift.core.ledger import Ledger
 from flowshift.core.packing import Saved
-from flowshift.core.periods import Period, parse_period
+from flowshift.core.periods import Period, format_period, parse_period
 from flowshift.core.segments import Segment
 
 
@@ -21,7 +21,8 @@ class Segmentation(Saved):
         self.first: int | str | None = None
         self.periods = 0
         self.cause: str | None = None  # the id of the change that opened it
-        self.earlier: tuple[int, int | str | None, int] = (0, None, 0)
+        # The number, first and last period, and length of the segment that was last cut off.
+        self.earlier: tuple[int, int | str | None, int | str | None, int] = (0, None, None, 0)
 
     @property
     def start(self) -> Period:
@@ -34,15 +35,20 @@ class Segmentation(Saved):
 
     def snapshot(self, without_last: int = 0) -> Segment:
         graph = self._ledger.flows(self._ledger.segment_counts(without_last))
-        end = self._calendar.period(without_last)
-        return Segment(self.number, self.start, end, self.periods - without_last, graph)
+        periods, (number, _, earlier_end, earlier_periods) = (
+            self.periods - without_last,
+            self.earlier,
+        )
+        just_resumed = (self.number, periods) == (number, earlier_periods)
+        end = parse_period(earlier_end) if just_resumed else self._calendar.period(without_last)
+        return Segment(self.number, self.start, end, periods, graph)
 
     def cut(self, periods: int, cause: str) -> Segment:
         """Open a new segment with the latest periods, and return the one that this ends."""
         closed = self.snapshot(periods)
         self._ledger.pairs["earlier_counts"][:] = self._ledger.segment_counts(periods)
         self._ledger.begin_segment(periods)
-        self.earlier = self.number, self.first, closed.periods
+        self.earlier = self.number, self.first, format_period(closed.end), closed.periods
         self.number = self.highest = self.highest + 1
         self.first, self.periods, self.cause = self._calendar.labels[-periods], periods, cause
         return closed
@@ -51,6 +57,6 @@ class Segmentation(Saved):
         """Give the latest periods to the earlier segment, and return the one that this ends."""
         closed = self.snapshot(periods)
         self._ledger.begin_segment(periods, self._ledger.pairs["earlier_counts"])
-        self.number, self.first, earlier_periods = self.earlier
+        self.number, self.first, _, earlier_periods = self.earlier
         self.periods, self.cause = earlier_periods + periods, None
         return closed

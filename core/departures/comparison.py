@@ -6,6 +6,7 @@ import numpy as np
 
 from flowshift.core.arrays import Singles, f32, vector_kernel
 from flowshift.core.departures.noise import (
+    CLIP,
     LINEAR,
     NODES,
     OWN_RECORD,
@@ -40,6 +41,7 @@ class Comparison(NamedTuple):
     effects: BySide  # each node's ratio, as far as it is the node's routine noise
     # What is left to explain after those effects:
     fitted: Singles  # counts
+    fitted_weight: Singles
     observed: Singles  # weighted and clipped
     expected: Singles  # weighted
     peak: float  # the largest standard residual, before the clip
@@ -56,9 +58,9 @@ def compare(
 ) -> Comparison:
     trust = lesser(grid, *node_trust)
     scale, weight, observed, expected = _weigh(counts, forecast, trust, noisiness, variance)
-    height, width = len(node_trust[ROWS]), len(node_trust[COLUMNS])
-    totals, effects, fitted = _fit_margins(grid, observed, expected, height, width, *spreads)
-    peak = _leave_rest(counts, forecast, scale, weight, variance, fitted, observed, expected)
+    totals, effects, fitted = _fit_margins(grid, observed, expected, node_trust, *spreads)
+    rest = fitted, np.empty_like(weight), observed, expected
+    peak = _leave_rest(counts, forecast, scale, trust, noisiness, variance, *rest)
     return Comparison(
         counts,
         forecast,
@@ -68,9 +70,7 @@ def compare(
         weight,
         totals,
         effects,
-        fitted,
-        observed,
-        expected,
+        *rest,
         peak,
     )
 
@@ -82,7 +82,9 @@ def _weigh(
     """The scale is fitted to the clipped counts, so that one flooded pair cannot move it."""
     size = len(counts)
     linear, square, quantum = variance[LINEAR], variance[SQUARE], variance[QUANTUM]
-    nodes, reach = variance[NODES], variance[REACH]
+    reach = variance[REACH]
+    most = np.exp(min(CLIP * np.sqrt(variance[NODES]), f32(3)))  # by the noise of nodes
+    least = f32(1) / most
     weight = np.empty(size, np.float32)
     observed, expected = np.empty(size, np.float32), np.empty(size, np.float32)
     total = due = f32(0)
@@ -96,10 +98,12 @@ def _weigh(
             mean = scale * forecast[pair]
             own = f32(1) + OWN_RECORD * noisiness[pair]
             per_count = own * dispersion(mean, linear, square, quantum)
-            spread = (per_count + nodes * mean) * mean / max(trust[pair], f32(0.5))
+            spread = per_count * mean / max(trust[pair], f32(0.05))
             limit = reach * np.sqrt(spread + quantum * quantum)
             weight[pair] = trust[pair] / per_count
-            observed[pair] = weight[pair] * min(max(counts[pair], mean - limit), mean + limit)
+            observed[pair] = weight[pair] * min(
+                max(counts[pair], (mean - limit) * least), (mean + limit) * most
+            )
             expected[pair] = weight[pair] * mean
             total += observed[pair]
             due += expected[pair]
@@ -116,7 +120,7 @@ def _weigh(
 
 
 @vector_kernel
-def _effects(totals: Singles, spread: float) -> Singles:
+def _effects(totals: Singles, trust: Singles, spread: float) -> Singles:
     """Each node's ratio, shrunk towards the common one as far as its pairs' noise explains it."""
     observed = expected = 1e-9
     for node in range(totals.shape[1]):
@@ -124,9 +128,8 @@ def _effects(totals: Singles, spread: float) -> Singles:
         expected += totals[1, node]
     effects = np.empty(totals.shape[1], np.float32)
     for node in range(len(effects)):
-        effects[node] = (observed / expected + spread * totals[0, node]) / (
-            1 + spread * totals[1, node]
-        )
+        own = spread / max(trust[node], 0.05)
+        effects[node] = (observed / expected + own * totals[0, node]) / (1 + own * totals[1, node])
     return effects
 
 
@@ -135,19 +138,18 @@ def _fit_margins(
     grid: Grid,
     observed: Singles,
     expected: Singles,
-    height: int,
-    width: int,
+    trust: BySide,
     row_spread: float,
     column_spread: float,
 ) -> tuple[BySide, BySide, Singles]:
-    by_row = node_totals(grid, ROWS, height, observed, expected)
-    by_column = np.zeros((2, width), np.float32)
+    by_row = node_totals(grid, ROWS, len(trust[ROWS]), observed, expected)
+    by_column = np.zeros((2, len(trust[COLUMNS])), np.float32)
     add_totals(grid, COLUMNS, observed, by_column[0])
-    add_products(grid, COLUMNS, expected, _effects(by_row, row_spread), by_column[1])
-    column_effects = _effects(by_column, column_spread)
+    add_products(grid, COLUMNS, expected, _effects(by_row, trust[ROWS], row_spread), by_column[1])
+    column_effects = _effects(by_column, trust[COLUMNS], column_spread)
     by_row[1] = 0
     add_products(grid, ROWS, expected, column_effects, by_row[1])
-    row_effects = _effects(by_row, row_spread)
+    row_effects = _effects(by_row, trust[ROWS], row_spread)
     return (
         (by_row, by_column),
         (row_effects, column_effects),
@@ -160,19 +162,24 @@ def _leave_rest(
     counts: Singles,
     forecast: Singles,
     scale: float,
-    weight: Singles,
+    trust: Singles,
+    noisiness: Singles,
     variance: Singles,
     fitted: Singles,
+    weight: Singles,
     observed: Singles,
     expected: Singles,
 ) -> float:
-    """`fitted` comes in as the nodes' effects. It and the two after it are rewritten."""
-    quantum, reach = variance[QUANTUM], variance[REACH]
+    """`fitted` comes in as the nodes' effects. It and the three after it are filled in."""
+    linear, square, quantum = variance[LINEAR], variance[SQUARE], variance[QUANTUM]
+    reach = variance[REACH]
     for pair in range(len(counts)):
         fitted[pair] *= f32(scale) * forecast[pair]
-        expected[pair] = weight[pair] * fitted[pair]
+        own = f32(1) + OWN_RECORD * noisiness[pair]
+        weight[pair] = trust[pair] / (own * dispersion(fitted[pair], linear, square, quantum))
     peak = f32(0)
     for pair in range(len(counts)):
+        expected[pair] = weight[pair] * fitted[pair]
         due, count, lump = expected[pair], weight[pair] * counts[pair], weight[pair] * quantum
         spread = np.sqrt(due + lump * lump + f32(1e-12))
         observed[pair] = min(max(count, due - reach * spread), due + reach * spread)

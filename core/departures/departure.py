@@ -9,6 +9,7 @@ from flowshift.core.arrays import Floats
 from flowshift.core.departures.comparison import Comparison
 from flowshift.core.ledger import Ledger
 from flowshift.core.model import Change
+from flowshift.core.tree.codes import saved_bits
 from flowshift.core.tree.search import Code, Tree, grow_tree
 
 MAX_LEAVES = 14
@@ -31,13 +32,15 @@ class Departure(NamedTuple):
     forecast: Floats
 
 
-def to_explain(seen: Comparison, ledger: Ledger, spreads: tuple[float, float]) -> Counts:
-    """Only a node's everyday ups and downs are expected; the rest is the tree's to explain."""
+def to_explain(
+    seen: Comparison, ledger: Ledger, spreads: tuple[float, float], leeway: float
+) -> Counts:
+    """A node's move is expected up to `leeway` standard deviations; the rest is to be explained."""
     weight = seen.weight.astype(np.float64)
     expected = weight * seen.forecast * seen.scale
     for ends, effects, spread in zip(ledger.grid[:2], seen.effects, spreads, strict=True):
-        middle, reach = np.median(effects), math.sqrt(spread)
-        expected *= np.clip(effects, middle * (1 - min(reach, 0.5)), middle * (1 + reach))[ends]
+        middle, reach = np.median(effects), math.exp(leeway * math.sqrt(spread))
+        expected *= np.clip(effects, middle / reach, middle * reach)[ends]
     # Beyond a few standard deviations, a pair counts by its logarithm.
     excess, deviation = weight * seen.counts - expected, np.sqrt(expected + 1)
     beyond = np.maximum(np.abs(excess) / deviation - 6, 0)
@@ -58,6 +61,14 @@ def departure_tree(ledger: Ledger, counts: Counts, temperature: float) -> tuple[
         due = leaf.expected * tree.observed / tree.expected
         direction[leaf.pairs] = 2 * (leaf.observed - due) / (leaf.observed + due + 1)
     return tree, direction
+
+
+def reliability(tree: Tree) -> float:
+    """The share of a tree's savings that is not owed to fitting noise, which its cost measures."""
+    saved = sum(saved_bits(leaf.observed, leaf.expected) for leaf in tree.leaves())
+    saved -= saved_bits(tree.observed, tree.expected)
+    cost = sum(node.split_bits for node in tree.walk())
+    return max(1 - 0.8 * cost / (saved + 1e-9), 0.15)
 
 
 def usual_ratio(tree: Tree) -> float:

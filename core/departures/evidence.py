@@ -22,6 +22,17 @@ DISTANCE, BUILT_DISTANCE = 7, 8
 KINDS = 9
 
 
+def is_sudden(bits: Floats) -> bool:
+    """Whether the latest period alone says more than what has built up."""
+    return bool(bits[:BUILT_BLOCK].max() > bits[BUILT_BLOCK:DISTANCE].max())
+
+
+def is_local(bits: Floats) -> bool:
+    """Whether a block or a pair stands out, and whole nodes hardly do."""
+    nodes = bits[[SOURCES, TARGETS, BUILT_SOURCES, BUILT_TARGETS]]
+    return bool(bits[[BLOCK, BUILT_BLOCK, PAIR]].max() > 3 * nodes.max())
+
+
 class Persistence(NamedTuple):
     """How far a period leaned the way that those before it did: a sign of drift."""
 
@@ -51,9 +62,8 @@ class Evidence(Saved):
         self.faded_squares = FADE**2 * self.faded_squares + 1
         bits, persistence = _weigh(
             self._ledger.grid,
-            seen.counts,
             seen.forecast,
-            seen.trust,
+            seen.fitted_weight,
             seen.observed,
             seen.expected,
             nodes,
@@ -71,10 +81,8 @@ class Evidence(Saved):
 
     def forget(self) -> None:
         self.faded = self.faded_squares = 0.0
-        for name in ("built_observed", "built_expected", "built_roots"):
-            self._ledger.pairs[name][:] = 0
-        for nodes in self._nodes:
-            nodes["built"][:] = 0
+        for array in self._built():
+            array[:] = 0
 
     def set_aside(self) -> tuple[float, float, list[Singles]]:
         """Forget what has built up, in a way that `take_back` can undo."""
@@ -95,9 +103,8 @@ class Evidence(Saved):
 @vector_kernel
 def _weigh(
     grid: Grid,
-    counts: Singles,
     forecast: Singles,
-    trust: Singles,
+    weight: Singles,
     observed: Singles,
     expected: Singles,
     nodes: BySide,
@@ -111,7 +118,7 @@ def _weigh(
 ) -> tuple[Floats, tuple[float, float, float]]:
     bits = np.zeros(KINDS)
     width = len(nodes[1])
-    distance, built_distance = _distances(counts, forecast, trust, built[2])
+    distance, built_distance = _distances(observed, forecast, weight, built[2])
     bits[DISTANCE] = math.log(distance + 1e-12)
     bits[BUILT_DISTANCE] = math.log(built_distance / faded_squares + 1e-12)
     # Stretched, the faded sums have a variance equal to their mean, as counts do.
@@ -136,18 +143,20 @@ def _weigh(
 
 @vector_kernel
 def _distances(
-    counts: Singles, forecast: Singles, trust: Singles, built: Singles
+    observed: Singles, forecast: Singles, weight: Singles, built: Singles
 ) -> tuple[float, float]:
     """Squared Hellinger distances, which weigh pairs by their flow and not by their steadiness."""
+    counts = np.empty_like(observed)  # clipped, or one outlier would be the whole distance
     total = due = f32(1e-20)
     for pair in range(len(counts)):
-        total += counts[pair] if trust[pair] > 0 else f32(0)
-        due += forecast[pair] if trust[pair] > 0 else f32(0)
+        counts[pair] = observed[pair] / max(weight[pair], f32(1e-20))
+        total += counts[pair]
+        due += forecast[pair] if weight[pair] > 0 else f32(0)
     by_total, by_due = f32(1) / total, f32(1) / due
     distance = built_distance = f32(0)
     for pair in range(len(counts)):
         gap = np.sqrt(counts[pair] * by_total) - np.sqrt(forecast[pair] * by_due)
-        gap = gap if trust[pair] > 0 else f32(0)
+        gap = gap if weight[pair] > 0 else f32(0)
         built[pair] = _flushed(f32(FADE) * built[pair] + gap)
         distance += gap * gap
         built_distance += built[pair] * built[pair]

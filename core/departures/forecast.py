@@ -1,7 +1,5 @@
 """What the open segment expects of a period, and how sure it is."""
 
-import math
-
 import numpy as np
 
 from flowshift.core.arrays import Floats, Singles, f32, vector_kernel
@@ -17,7 +15,7 @@ from flowshift.core.grid import COLUMNS, ROWS, total_of
 from flowshift.core.ledger import Ledger
 from flowshift.core.packing import Saved
 
-NOISE_MEMORY, YOUNG_NOISE_MEMORY = 0.95, 0.6
+YOUNG_NOISE_MEMORY = 0.6
 LARGEST = 1e9  # count, in units; squares must fit single precision
 
 
@@ -53,12 +51,7 @@ class Forecast(Saved):
         """Take up the ledger's latest period. `reach` is in standard deviations."""
         ledger = self._ledger
         self.periods += 1
-        self.total = (
-            min(max(self.total, ledger.total / 1e4), ledger.total * 1e4)
-            if self.periods < 4
-            else self.total
-        )
-        self.total = self.total if self.periods > 1 else ledger.total
+        self.total = self.total or ledger.total
         self.unit = self.total / ledger.pairs.size
         self.counts = _in_units(ledger.counts(), self.unit)
         self._phase, self._reach = phase, reach
@@ -80,6 +73,23 @@ class Forecast(Saved):
         """In the stream's own unit."""
         return float(self._variance[QUANTUM]) * self.unit
 
+    def end_trial(self, resumed: bool | None) -> None:
+        """After phases seen for the first time, such as the first weekend: was it them, or did the
+        stream move on? If no incident has settled that, the nearer level wins."""
+        pairs = self._ledger.pairs
+        if resumed is None:
+            roots = np.sqrt(self.counts / self.counts.sum())
+            distances = [
+                ((np.sqrt(self._shares(pairs[name])) - roots) ** 2).sum()
+                for name in ("level_before_trial", "level")
+            ]
+            resumed = bool(distances[0] < distances[1])
+            if resumed:
+                pairs["level"][:] = np.where(
+                    pairs["level_before_trial"] > 0, pairs["level_before_trial"], pairs["level"]
+                )
+        self.season.end_trial(keep=resumed)
+
     def compare(self, young: bool) -> Comparison:
         grid, counts = self._ledger.grid, self.counts
         shares = self._shares(self._ledger.pairs["level"])
@@ -88,6 +98,7 @@ class Forecast(Saved):
             self.source_presence.call_roll(grid, *roll),
             self.target_presence.call_roll(grid, *roll),
         )
+        self.season.doubt(trust, self._phase)
         return self._compare(counts, shares, trust)
 
     def compare_earlier(self, trust: BySide) -> Comparison:
@@ -100,25 +111,30 @@ class Forecast(Saved):
             self.target_noise.residuals(seen.totals[COLUMNS], seen.node_trust[COLUMNS]),
         )
 
-    def to_explain(self, seen: Comparison) -> Counts:
-        return to_explain(seen, self._ledger, self._spreads)
+    def to_explain(self, seen: Comparison, leeway: float) -> Counts:
+        return to_explain(seen, self._ledger, self.spreads, leeway)
 
-    def to_explain_past(self, trust: BySide, counts: Floats, shares: Singles) -> Counts:
-        return self.to_explain(self._compare(_in_units(counts, self.unit), shares, trust))
+    def to_explain_past(
+        self, trust: BySide, leeway: float, counts: Floats, shares: Singles
+    ) -> Counts:
+        return self.to_explain(self._compare(_in_units(counts, self.unit), shares, trust), leeway)
 
-    def learn(
-        self, seen: Comparison, nodes: BySide, level: Singles, young: bool, calm: bool, held: bool
-    ) -> None:
-        """Learn the season, against `level`, and the noise. The level itself is the caller's."""
+    def learn(self, seen: Comparison, nodes: BySide, young: bool, calm: bool, held: bool) -> None:
+        """Learn the season and the noise. How the level moves is the caller's choice."""
         phase, known = self._phase, self.season.knows(self._phase)
         if phase:
             scale = seen.scale * max(total_of(seen.forecast), 1e-3)
-            self.season.learn(seen.counts, level, seen.trust, phase, scale, self._variance, calm)
-        memory = YOUNG_NOISE_MEMORY if young else NOISE_MEMORY
+            self.season.learn(seen.counts, seen.trust, phase, scale, self._variance, calm)
+        # Fewer pairs need more periods to show their noise.
+        memory = (
+            YOUNG_NOISE_MEMORY
+            if young
+            else 1 - min(max(self._ledger.pairs.size / 1000, 0.015), 0.05)
+        )
         in_detail = calm and self.periods > 4 and (known or not young)
         self._learn_noise(seen, nodes, memory, in_detail, held)
-        # By logarithms, so that neither one flood nor a lasting leap leaves the unit far out.
-        self.total *= math.exp(0.2 * math.log(seen.scale * self.unit / self.total))
+        # Geometric, so that neither one flood nor a lasting leap leaves the unit far out.
+        self.total *= (seen.scale * self.unit / self.total) ** 0.2
 
     def _learn_noise(
         self, seen: Comparison, nodes: BySide, memory: float, in_detail: bool, held: bool
@@ -130,10 +146,8 @@ class Forecast(Saved):
         self.target_noise.learn(seen.totals[COLUMNS], nodes[COLUMNS], memory, in_detail)
 
     def _refresh(self) -> None:
-        self._spreads = self.source_noise.spread, self.target_noise.spread
-        self._variance = self.noise.variance(
-            self.unit, self._phase, sum(self._spreads), self._reach
-        )
+        self.spreads = self.source_noise.spread, self.target_noise.spread
+        self._variance = self.noise.variance(self.unit, self._phase, sum(self.spreads), self._reach)
 
     def _shares(self, level: Singles) -> Singles:
         return self.season.forecast(level, self._phase, self.total / self.unit, self._variance)
@@ -141,7 +155,7 @@ class Forecast(Saved):
     def _compare(self, counts: Singles, shares: Singles, trust: BySide) -> Comparison:
         noisiness = self._ledger.pairs["noisiness"]
         return compare(
-            self._ledger.grid, counts, shares, trust, noisiness, self._variance, self._spreads
+            self._ledger.grid, counts, shares, trust, noisiness, self._variance, self.spreads
         )
 
     def _settle_noise(self) -> None:

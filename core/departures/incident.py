@@ -6,20 +6,32 @@ import numpy as np
 
 from flowshift.core.arrays import Floats, Singles
 from flowshift.core.departures.comparison import BySide
-from flowshift.core.departures.departure import Counts, Departure, departure_tree
+from flowshift.core.departures.departure import Counts, Departure, departure_tree, reliability
 from flowshift.core.departures.presence import AWAY
 from flowshift.core.ledger import Ledger
 from flowshift.core.packing import Saved
+from flowshift.core.tree.search import Tree
 
 LASTS = 16  # periods in which a change can be reverted
+LONGEST = 3000  # even while waiting out new phases: a weekend of minutes
 UNSETTLED = 3  # periods after an alarm in which a related one is the same incident
 COVERED = 0.5  # of a new departure that the incident must account for
 BACK_BITS = 7.0  # of evidence needed for `reverted`
-REMAINS = 0.4  # "not back" is tested at this much of the departure, since its fit was flattered
+REMAINS = 0.6  # of the departure, for the flows not to be back
 
 
 class Incident(Saved):
-    saved = ("left", "periods", "since_alarm", "strength", "temperature", "bits_back", "run")
+    saved = (
+        "left",
+        "periods",
+        "since_alarm",
+        "strength",
+        "temperature",
+        "leeway",
+        "reliability",
+        "bits_back",
+        "run",
+    )
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -34,6 +46,8 @@ class Incident(Saved):
         self.since_alarm = LASTS
         self.strength = 0.0  # of the departure, along its direction
         self.temperature = 1.0
+        self.leeway = 1.0
+        self.reliability = 1.0
         self.bits_back = 0.0
         self.run = 0  # periods that have added to `bits_back`
 
@@ -45,7 +59,7 @@ class Incident(Saved):
     def is_unsettled(self) -> bool:
         return self.since_alarm <= UNSETTLED
 
-    def open(self, departure: Departure, node_trust: BySide) -> None:
+    def open(self, departure: Departure, node_trust: BySide, leeway: float) -> None:
         """Keep the forecast as it is, before it is restarted."""
         pairs = self._ledger.pairs
         pairs["earlier_level"][:] = pairs["level"]
@@ -54,19 +68,19 @@ class Incident(Saved):
         if not self.is_unsettled:
             pairs["disturbance"][:] = 0
         self.left, self.periods, self.temperature = LASTS + 1, 0, departure.temperature
-        self._aim(departure.direction, departure.counts)
+        self.leeway = leeway
+        self._aim(departure.change.tree, departure.direction, departure.counts)
 
     def extend(self, against_earlier: Counts | None) -> None:
         """Take in a further alarm. Unless it is the departure fading, it is the one to undo."""
         self.since_alarm = 0
         if against_earlier:
-            _, direction = departure_tree(self._ledger, against_earlier, self.temperature)
+            tree, direction = departure_tree(self._ledger, against_earlier, self.temperature)
             if _strength(direction, against_earlier) > 0.5 * self.strength:
-                self._aim(direction, against_earlier)
+                self._aim(tree, direction, against_earlier)
 
-    def age(self, phase_is_known: bool) -> None:
-        # A phase never seen before, such as the first weekend, may be the cause: wait it out.
-        self.left = max(self.left - phase_is_known, 0) if self.periods < 8 * LASTS else 0
+    def age(self, can_expire: bool) -> None:
+        self.left = max(self.left - can_expire, 0) if self.periods < LONGEST else 0
         self.since_alarm += 1
         self.periods += 1
 
@@ -86,11 +100,16 @@ class Incident(Saved):
         sources, targets = (n["earlier_trust"] * (n["missed"] != AWAY) for n in self._nodes)
         return sources, targets
 
-    def periods_back(self, against_earlier: Counts) -> int:
+    def periods_back(self, against_earlier: Counts, spreads: tuple[float, float]) -> int:
         """A CUSUM test of "the departure is gone". Returns since when, or 0 if it is not sure."""
-        remains = _strength(self._ledger.pairs["direction"], against_earlier) / self.strength
-        information = self.strength * against_earlier.expected.sum() / self.temperature
-        nats = float(information * REMAINS * (REMAINS / 2 - remains))
+        direction, expected = self._ledger.pairs["direction"], against_earlier.expected
+        pull = direction * expected
+        variance = (direction * pull).sum() + 1
+        for ends, spread in zip(self._ledger.grid[:2], spreads, strict=True):
+            variance += spread * (np.bincount(ends, pull) ** 2).sum()
+        if_not_back = REMAINS * self.reliability * self.strength * expected.sum()
+        seen = _strength(direction, against_earlier) * expected.sum()
+        nats = float(if_not_back * (if_not_back / 2 - seen) / (variance * self.temperature))
         self.bits_back = max(0.0, self.bits_back + nats / math.log(2))
         self.run = self.run + 1 if self.bits_back > 0 else 0
         if self.bits_back < BACK_BITS:
@@ -104,10 +123,11 @@ class Incident(Saved):
             nodes["memory"][:] = nodes["earlier_memory"]
         self.left, self.since_alarm = 0, UNSETTLED  # what is left over just now is still its own
 
-    def _aim(self, direction: Floats, counts: Counts) -> None:
+    def _aim(self, tree: Tree, direction: Floats, counts: Counts) -> None:
         pairs = self._ledger.pairs
         pairs["direction"][:] = direction
         pairs["disturbance"][:] = np.maximum(pairs["disturbance"], np.abs(direction))
+        self.reliability = reliability(tree)
         self.strength = max(_strength(direction, counts), 1e-12)
         self.since_alarm, self.bits_back, self.run = 0, 0.0, 0
 

@@ -14,9 +14,9 @@ from flowshift.core.packing import Saved
 
 LONGEST_MEMORY = 49  # periods
 SHORT_MEMORY = 3.5  # a forecast that rests on fewer periods takes every count at face value
-MOST_GAIN = 0.35
-PRIOR = [2, 2]
-MOST_NODE_GAIN = 0.7
+MOST_GAIN = 0.6
+
+MOST_NODE_GAIN = 0.6
 
 
 class Level(Saved):
@@ -40,7 +40,7 @@ class Level(Saved):
         pairs, (sources, targets) = self._ledger.pairs, self._nodes
         _follow(
             self._ledger.grid,
-            (seen.counts, seen.forecast, seen.weight, seen.observed, seen.expected),
+            (seen.counts, seen.forecast, seen.fitted_weight, seen.observed, seen.expected),
             (pairs["built_observed"], pairs["built_expected"]),
             (sources["memory"], targets["memory"]),
             (sources["missed"], targets["missed"]),
@@ -76,14 +76,14 @@ class Level(Saved):
         memory = self._pair_memory()
         # A pair that the tree explains badly is taken as it was seen.
         misfit = (observed - by_tree * expected) ** 2 / (by_tree * expected + 1)
-        gain = np.maximum(
-            periods / (periods + np.clip(memory, 0, PRIOR[0])), 1 - 3 / (misfit + 1e-9)
-        )
+        gain = np.maximum(periods / (periods + np.clip(memory, 0, 1)), 1 - 3 / (misfit + 1e-9))
         foretold = by_tree * departure.forecast
         rhythm = np.clip((level + 1e-30) / (departure.forecast + 1e-30), 0.2, 5)
         present = memory != AWAY
         level[present] = ((foretold + gain * (departure.shares - foretold)) * rhythm)[present]
-        self._count_period(periods + PRIOR[1])
+        self._count_period(periods + 1)
+        for nodes in self._nodes:
+            nodes["memory"][nodes["missed"] == AWAY] = 0  # what it does now is not known
 
     def _pair_memory(self) -> Singles:
         memories = [np.where(n["missed"] == AWAY, AWAY, n["memory"]) for n in self._nodes]
@@ -99,7 +99,7 @@ class Level(Saved):
 
 @vector_kernel
 def _age_nodes(
-    memory: Singles, missed: Singles, effects: Singles, node_gain: float, pair_gain: float
+    memory: Singles, missed: Singles, effects: Singles, node_gain: float
 ) -> tuple[Singles, Singles]:
     """Count the period into each node's memory. Returns the memory before, and the node's drift."""
     before, drift = np.empty_like(memory), np.ones_like(memory)
@@ -107,8 +107,8 @@ def _age_nodes(
     for node in range(len(memory)):
         before[node] = AWAY if missed[node] == AWAY else memory[node]
         if missed[node] != AWAY:
-            extra_gain = max(node_gain - max(1 / (1 + memory[node]), pair_gain), 0.0)
-            drift[node] += extra_gain * min(max(effects[node] / (common + 1e-20) - 1, -0.5), 0.5)
+            gain = max(node_gain, 1 / (1 + memory[node]))
+            drift[node] += gain * (min(max(effects[node] / (common + 1e-20), 0.2), 3.0) - 1)
             memory[node] = min(memory[node] + 1, LONGEST_MEMORY)
     return before, drift
 
@@ -127,16 +127,13 @@ def _follow(
     pace: float,
     level: Singles,
 ) -> None:
-    """An outlier counts in full only when it persists."""
+    """Nodes follow their effects, and pairs what is left. An outlier counts only if it persists."""
     counts, forecast, weights, observed, expected = seen
     built_observed, built_expected = built
-    rows, row_drift = _age_nodes(
-        memories[0], missed[0], effects[0], pace * node_gains[0], typical_gain
-    )
-    columns, column_drift = _age_nodes(
-        memories[1], missed[1], effects[1], pace * node_gains[1], typical_gain
-    )
+    rows, row_drift = _age_nodes(memories[0], missed[0], effects[0], node_gains[0])
+    columns, column_drift = _age_nodes(memories[1], missed[1], effects[1], node_gains[1])
     memory, moved = lesser(grid, rows, columns), products(grid, row_drift, column_drift)
+    by_nodes = products(grid, effects[0], effects[1])
     # As in a Kalman filter, the gain for drift grows with the root of a pair's precision.
     roots = informed = f32(1e-9)
     for pair in range(len(level)):
@@ -161,7 +158,7 @@ def _follow(
         count = clipped if settled & (not persists) else count
         # A phase that is busier than the level must not push the level further than it should.
         rhythm = min(f32(1), (level[pair] + f32(1e-30)) / (forecast[pair] + f32(1e-30)))
-        step = gain * rhythm * (count * per_count - forecast[pair])
+        step = gain * rhythm * (count * per_count / max(by_nodes[pair], f32(0.2)) - forecast[pair])
         moved[pair] *= max(level[pair] + step, f32(0))
     total = total_of(moved)
     if total > 0:

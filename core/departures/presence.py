@@ -10,6 +10,7 @@ from flowshift.core.packing import Saved
 REMEMBERED = 64
 MISSED = 4.0  # a node has left once this many counts were due and none came
 AWAY = -1.0  # the standing of a node that has left, and that is neither judged nor learned from
+SETTLING = 4  # periods
 NEWS = 0.9  # the trust in "nothing" as the forecast for a large newcomer
 
 
@@ -22,7 +23,7 @@ class Presence(Saved):
         self._axis, self._nodes = axis, nodes
         nodes.add("memory", np.float32)  # how many periods its forecast rests on
         nodes.add("missed", np.float32)  # counts due since it was last seen, or AWAY
-        # For recent periods, the shares of the largest node that came or went, and of them all.
+        # For recent periods, the share of the largest node that came or went, and the odds of all.
         self.turnover: Floats = np.zeros((2, REMEMBERED))
 
     def call_roll(
@@ -55,14 +56,16 @@ def _call_roll(
     observed, forecast = totals[0], totals[1]
     size = len(observed)
     total = due = squares = 1e-30
-    active = 0
+    active, longest_memory = 1e-9, 0.0
     for node in range(size):
         total += observed[node]
         active += observed[node] > 0
+        longest_memory = max(longest_memory, memory[node])
         if missed[node] != AWAY:
             due += forecast[node]
             squares += np.float64(forecast[node]) ** 2
     trust = np.zeros(size, np.float32)
+    has_turnover = np.count_nonzero(turnover[0]) > 4
     moved = np.zeros(size)  # the share of each node that came or went just now
     largest = together = returned = 0.0
     for node in range(size):
@@ -82,10 +85,15 @@ def _call_roll(
                 moved[node] = usual_share
                 largest, together = max(largest, usual_share), together + usual_share
         if missed[node] != AWAY:
-            trust[node] = memory[node] / (1 + memory[node])
+            # A mean of n periods adds 1/n to the variance. Where newcomers are common, they
+            # are watched for a while first.
+            is_new = memory[node] < min(SETTLING, longest_memory / 3) and has_turnover
+            is_new &= share < 4 * usual_share + 1 / active
+            trust[node] = 0 if is_new else memory[node] / (1 + memory[node])
     turnover[0, slot] = turnover[1, slot] = 0.0
     if together + returned > 0:
-        small = _small_share(turnover[0], 1 / max(active, 1), squares / due**2, young)
+        together /= max(1 - together, 1e-3)  # as odds, so that a flood of newcomers stands out
+        small = _small_share(turnover[0], 1 / active, squares / due**2, young)
         in_bulk = not young and together > max(4 * small, 3 * _nth_largest(turnover[1], 2))
         for node in range(size):
             routine = moved[node] <= small and not in_bulk

@@ -4,12 +4,17 @@ import numpy as np
 
 from flowshift.core.arrays import Floats, Singles
 from flowshift.core.calendar import Phase
-from flowshift.core.departures.season_means import PAIRS, measure, seasonal_forecast
+from flowshift.core.departures.season_means import (
+    PAIRS,
+    TURNS,
+    doubt_forecast,
+    measure,
+    seasonal_forecast,
+)
 from flowshift.core.grid import COLUMNS, ROWS
 from flowshift.core.ledger import Ledger
 from flowshift.core.packing import Saved
 
-TURNS = 10  # of the cycle that a phase's mean remembers
 NOTICEABLE = 0.03  # relative size of a rhythm that is worth reporting
 
 
@@ -17,11 +22,12 @@ class Season(Saved):
     """Keeps each phase's mean deviation for rows, columns and pairs. A mean is used only as far
     as such means have foretold later periods, so a stream without a rhythm pays nothing."""
 
-    saved = ("name", "visits", "covariance", "first_turn")
+    saved = ("name", "visits", "covariance", "first_turn", "on_trial")
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._stores = ledger.sources.columns, ledger.targets.columns, ledger.pairs
+        ledger.pairs.add("level_before_trial", np.float32)
         self._begin("", 0, 0)
 
     def follow(self, phase: Phase | None) -> None:
@@ -31,11 +37,11 @@ class Season(Saved):
             self._begin(name, phases, turn)
 
     def knows(self, phase: Phase | None) -> bool:
-        return phase is None or (self.first_turn == 0 and self.visits[phase.number] > 0)
+        return phase is None or (self.first_turn == 0 and not self._is_new(phase.number))
 
     def is_untested(self, phase: Phase | None) -> bool:
         """Whether the phase has a mean, but nothing yet to say how far it can be trusted."""
-        return phase is not None and self.first_turn == 0 and self.visits[phase.number] == 1
+        return phase is not None and self.knows(phase) and self.visits[phase.number] == 1
 
     @property
     def in_use(self) -> bool:
@@ -47,7 +53,7 @@ class Season(Saved):
     ) -> Singles:
         if phase is None or self.first_turn:
             return level
-        number = phase.number if self.visits[phase.number] else phase.stand_in
+        number = self._number(phase)
         visits = min(self.visits[number], TURNS)
         if not visits:
             return level
@@ -56,16 +62,24 @@ class Season(Saved):
             self._ledger.grid, level, tables, self.covariance, number, visits, scale, variance
         )
 
+    def doubt(self, trust: tuple[Singles, Singles], phase: Phase | None) -> None:
+        if phase is None or self.first_turn:
+            return
+        number = self._number(phase)
+        for axis in (ROWS, COLUMNS):
+            doubt_forecast(trust[axis], axis, self._tables(number), self.covariance, number)
+
     def test(
         self, counts: Singles, level: Singles, phase: Phase, scale: float, variance: Singles
     ) -> None:
         """Check the phase's means against a period, without adding the period to them."""
-        self._measure(counts, level, np.ones_like(level), phase.number, scale, variance, 0.0)
+        self._measure(
+            counts, level, np.ones_like(level), phase.number, scale, variance, learn=False
+        )
 
     def learn(
         self,
         counts: Singles,
-        level: Singles,
         trust: Singles,
         phase: Phase,
         scale: float,
@@ -73,9 +87,15 @@ class Season(Saved):
         calm: bool,
     ) -> None:
         number, visits = phase.number, self.visits[phase.number]
+        pairs = self._ledger.pairs
+        level = pairs["level"]
         if not self.first_turn:
-            rate = 1 / min(visits + 1, TURNS)
-            self._measure(counts, level, trust, number, scale, variance, rate, calm)
+            if self._is_new(number):
+                # The level follows the new phases meanwhile, so they are measured against a copy.
+                if not self.on_trial:
+                    pairs["level_before_trial"][:] = level
+                self.on_trial, level = sorted({*self.on_trial, number}), pairs["level_before_trial"]
+            self._measure(counts, level, trust, number, scale, variance, calm=calm)
             self.visits[number] += 1
             return
         # The level is not known yet, so the shares themselves are kept; negative means left out.
@@ -86,12 +106,25 @@ class Season(Saved):
         if not self.first_turn:
             self._turn_shares_into_deviations(level, scale, variance)
 
+    def end_trial(self, keep: bool) -> None:
+        for number in [] if keep else self.on_trial:
+            self.visits[number], self.covariance[number] = 0, 0
+            for table in self._tables(number):
+                table[:] = 0
+        self.on_trial = []
+
+    def _is_new(self, number: int) -> bool:
+        return not self.visits[number] or number in self.on_trial
+
+    def _number(self, phase: Phase) -> int:
+        return phase.stand_in if self._is_new(phase.number) else phase.number
+
     def _turn_shares_into_deviations(self, level: Singles, scale: float, variance: Singles) -> None:
         for number, shares in enumerate(self._stores[PAIRS]["season"]):
             if self.visits[number]:
                 counts, trust = shares * np.float32(scale), (shares >= 0).astype(np.float32)
                 shares[:], self.visits[number] = 0, 0
-                self._measure(counts, level, trust, number, scale, variance, 1.0)
+                self._measure(counts, level, trust, number, scale, variance)
                 self.visits[number] = 1
 
     def _measure(
@@ -102,12 +135,12 @@ class Season(Saved):
         number: int,
         scale: float,
         variance: Singles,
-        rate: float,
+        learn: bool = True,
         calm: bool = True,
     ) -> None:
         visits = self.visits[number]
         # In standard deviations. An incident must not echo one turn later.
-        limit = 1e6 if visits < 2 else 4.0 if calm else 2.5
+        limit = 1e4 if visits < 2 else 4.0 if calm else 2.5
         tables, covariance = self._tables(number), self.covariance[number]
         kept = 1 - 1 / TURNS if visits else -1.0
         measure(
@@ -121,18 +154,20 @@ class Season(Saved):
             kept,
             scale,
             variance,
-            rate,
+            learn,
             limit,
         )
 
     def _tables(self, number: int) -> tuple[Singles, ...]:
         rows, columns, pairs = self._stores
         means = rows["season"][number], columns["season"][number], pairs["season"][number]
-        return *means, rows["season_precision"][number], columns["season_precision"][number]
+        precisions = rows["season_precision"][number], columns["season_precision"][number]
+        return *means, *precisions, rows["season_visits"][number], columns["season_visits"][number]
 
     def _begin(self, name: str, phases: int, turn: int) -> None:
         self.name = name
         self.first_turn = turn  # periods left of it
+        self.on_trial: list[int] = []  # phases first seen since the last known one
         self.visits = [0] * phases
         self.covariance: Floats = np.zeros((phases, 3, 2))  # weighted sums, and their weights
         for store in self._stores:
@@ -140,3 +175,4 @@ class Season(Saved):
         self._stores[PAIRS].add("season_strayed", np.int8, phases)  # which way, when last seen
         for axis in (ROWS, COLUMNS):
             self._stores[axis].add("season_precision", np.float32, phases)
+            self._stores[axis].add("season_visits", np.float32, phases)

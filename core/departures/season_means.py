@@ -1,7 +1,8 @@
 """The arithmetic of one phase's means: using them, testing them and adding to them.
 
 `tables` holds the mean relative deviations of the rows, the columns and the pairs, then the
-precision of one period's deviation for the rows and for the columns.
+precision of one period's deviation for the rows and for the columns, then how many periods each
+row's and each column's mean rests on.
 """
 
 import numpy as np
@@ -15,13 +16,16 @@ from flowshift.core.grid import (
     Grid,
     add_products,
     add_totals,
+    lesser,
     node_totals,
     products,
     total_of,
 )
 
 PAIRS = 2
-PRECISIONS = 3
+PRECISIONS, VISITS = 3, 5
+BOLDNESS = 3
+TURNS = 10  # of the cycle that a mean remembers
 
 
 @vector_kernel
@@ -36,8 +40,8 @@ def seasonal_forecast(
     variance: Singles,
 ) -> Singles:
     """Node means are shrunk towards nothing, and pair means towards what their nodes say."""
-    by_row = _node_factors(tables, ROWS, visits * _strength(covariance, number, ROWS))
-    by_column = _node_factors(tables, COLUMNS, visits * _strength(covariance, number, COLUMNS))
+    by_row = _node_factors(tables, ROWS, _strength(covariance, number, ROWS))
+    by_column = _node_factors(tables, COLUMNS, _strength(covariance, number, COLUMNS))
     forecast, means = products(grid, by_row, by_column), tables[PAIRS]
     linear, square, quantum = variance[LINEAR], variance[SQUARE], variance[QUANTUM]
     strength, lump = f32(visits * _strength(covariance, number, PAIRS)), f32(quantum / scale)
@@ -59,12 +63,13 @@ def seasonal_forecast(
 @vector_kernel
 def _strength(covariance: Floats, number: int, kind: int) -> float:
     """The variance of the true deviations: the covariance of past means with later periods."""
-    total, weight = covariance[number, kind, 0], covariance[number, kind, 1]
-    if weight == 0:
-        for other in range(len(covariance)):
-            total += covariance[other, kind, 0]
-            weight += covariance[other, kind, 1]
-    return max(total, 0.0) / weight if weight > 0 else 0.0
+    total = weight = 1e-30
+    for other in range(len(covariance)):
+        total += covariance[other, kind, 0]
+        weight += covariance[other, kind, 1]
+    own = covariance[number, kind, 0] / (covariance[number, kind, 1] + 1e-30)
+    # Neighbouring phases are alike, so what shrinking leaves behind would pile up as evidence.
+    return BOLDNESS * max(own, total / weight if weight > 1e-20 else 0.0, 0.0)
 
 
 @vector_kernel
@@ -72,9 +77,21 @@ def _node_factors(tables: tuple[Singles, ...], axis: int, strength: float) -> Si
     means, precisions = tables[axis], tables[PRECISIONS + axis]
     factors = np.empty_like(means)
     for node in range(len(means)):
-        signal = strength * precisions[node]
+        signal = strength * precisions[node] * tables[VISITS + axis][node]
         factors[node] = 1 + means[node] * signal / (signal + 1)
     return factors
+
+
+@vector_kernel
+def doubt_forecast(
+    trust: Singles, axis: int, tables: tuple[Singles, ...], covariance: Floats, number: int
+) -> None:
+    """Lower each node's trust by how little is known of its deviation in this phase."""
+    precisions, visits = tables[PRECISIONS + axis], tables[VISITS + axis]
+    strength, usual = _strength(covariance, number, axis), total_of(precisions) / len(trust)
+    for node in range(len(trust)):
+        signal = strength * (precisions[node] if visits[node] > 0 else usual)
+        trust[node] /= 1 + signal / (1 + signal * visits[node])
 
 
 @vector_kernel
@@ -89,13 +106,14 @@ def measure(
     kept: float,
     scale: float,
     variance: Singles,
-    rate: float,
+    learn: bool,
     limit: float,
 ) -> None:
     """Move the means towards a period, and add to the covariance unless `kept` is negative."""
     size, means = len(level), tables[PAIRS]
     linear, square, quantum = variance[LINEAR], variance[SQUARE], variance[QUANTUM]
     nodes = variance[NODES]
+    visits = lesser(grid, tables[VISITS + ROWS], tables[VISITS + COLUMNS])
     observed, expected, deviations = (
         np.empty_like(level),
         np.empty_like(level),
@@ -106,18 +124,19 @@ def measure(
         per_count, padded = dispersion(mean, linear, square, quantum), mean + quantum
         usual = mean + means[pair] * padded
         larger = max(mean, usual)
-        reach = f32(limit) * np.sqrt((per_count + nodes * larger) * larger + quantum * quantum)
+        spread = (per_count + nodes * larger) * larger / max(trust[pair], f32(0.01))
+        reach = f32(limit) * np.sqrt(spread + quantum * quantum)
         count = min(max(counts[pair], usual - reach), usual + reach, max(f32(30) * padded, usual))
-        weight = f32(1) / per_count if trust[pair] > 0 else f32(0)
+        weight = f32(1) / per_count if trust[pair] * mean > 0 else f32(0)
         observed[pair], expected[pair] = weight * count, weight * mean
         deviations[pair] = (count - mean) / padded
     sums = np.zeros((3, 2))
     totals = node_totals(grid, ROWS, len(tables[ROWS]), observed, expected)
-    rows_now, rows_then = _measure_nodes(totals, tables, ROWS, nodes / 2, rate, sums)
+    rows_now, rows_then = _measure_nodes(totals, tables, ROWS, nodes / 2, learn, sums)
     totals = np.zeros((2, len(tables[COLUMNS])), np.float32)
     add_totals(grid, COLUMNS, observed, totals[0])
     add_products(grid, COLUMNS, expected, rows_now, totals[1])
-    columns_now, columns_then = _measure_nodes(totals, tables, COLUMNS, nodes / 2, rate, sums)
+    columns_now, columns_then = _measure_nodes(totals, tables, COLUMNS, nodes / 2, learn, sums)
     nodes_now, nodes_then = (
         products(grid, rows_now, columns_now),
         products(grid, rows_then, columns_then),
@@ -131,15 +150,16 @@ def measure(
         weight = (due / (f32(1) + f32(0.05) * due)) ** 2
         agreement += weight * min(max(now, f32(-2)), f32(2)) * min(max(then, f32(-2)), f32(2))
         weights += weight * part * part
-    if rate > 0:
+    if learn:
         for pair in range(size):
             # A count beyond the limit is believed once it has strayed that way twice running.
             mean = f32(scale) * level[pair]
             in_full = (counts[pair] - mean) / (mean + quantum)
-            cut = in_full - deviations[pair] if trust[pair] > 0 else f32(0)
+            cut = in_full - deviations[pair] if trust[pair] * mean > 0 else f32(0)
             side = f32(cut > f32(1e-3)) - f32(cut < f32(-1e-3))
             again = side * f32(strayed[pair]) > 0
-            gain = f32(0.7) if again else f32(rate) if trust[pair] > 0 else f32(0)
+            gain = max(f32(1) / (f32(1) + visits[pair]), f32(0.7) if again else f32(0))
+            gain = gain if trust[pair] * mean > 0 else f32(0)
             moved = means[pair] + gain * ((in_full if again else deviations[pair]) - means[pair])
             means[pair] = moved if abs(moved) > f32(1e-12) else f32(0)
             strayed[pair] = side
@@ -156,11 +176,12 @@ def _measure_nodes(
     tables: tuple[Singles, ...],
     axis: int,
     spread: float,
-    rate: float,
+    learn: bool,
     sums: Floats,
 ) -> tuple[Singles, Singles]:
     """Update one side's means. Returns its factors in this period, and as they were foretold."""
     means, precisions = tables[axis], tables[PRECISIONS + axis]
+    visits = tables[VISITS + axis]
     common = (total_of(totals[0]) + 1e-9) / (total_of(totals[1]) + 1e-9)
     now, foretold = np.empty_like(means), np.empty_like(means)
     agreement = weights = 0.0
@@ -171,9 +192,10 @@ def _measure_nodes(
         agreement += weight * deviation * means[node]
         weights += weight
         now[node], foretold[node] = 1 + deviation, 1 + means[node]
-        means[node] += rate * (deviation - means[node])
-        precisions[node] += (rate if due > 0 else 0.0) * (
-            due / (1 + spread * due) - precisions[node]
-        )
+        if learn and due > 0:
+            rate = 1 / (1 + visits[node])
+            means[node] += rate * (deviation - means[node])
+            precisions[node] += rate * (due / (1 + spread * due) - precisions[node])
+            visits[node] = min(visits[node] + 1, TURNS - 1)
     sums[axis, 0], sums[axis, 1] = agreement, weights
     return now, foretold

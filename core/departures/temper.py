@@ -18,7 +18,10 @@ from flowshift.core.packing import Saved
 HISTORY = 96
 LEAST_HISTORY = 6
 MIDDLE, TEMPERATURE = 0, 1
-P = np.array([1.45, 2.5, 0.8, 6.0, 1.5, 1.0, 6.0, 5.0])
+TAIL_BITS = 2.4  # that honest evidence may gain from its median to its seventh octile
+JOIN_BITS = 3.0  # for saying that one more kind of evidence takes part
+UNUSUAL = 1.5  # standard deviations of distance beyond which the discount is given back,
+REFUND_BITS = 4.0  # times the square of the excess
 
 
 class Temper(Saved):
@@ -37,58 +40,49 @@ class Temper(Saved):
     def temperature(self, kind: int) -> float:
         return float(self.terms[TEMPERATURE, kind])
 
-    def remove_rhythm(self, bits: Floats, phase: Phase | None) -> None:
-        """Quiet phases lie further from their forecast by chance alone."""
-        bits[DISTANCE] -= self.distance_by_phase.at(phase)
-        bits[BUILT_DISTANCE] -= self.built_by_phase.at(phase)
+    def tempered(self, bits: Floats, phase: Phase | None) -> tuple[float, float, int]:
+        """The evidence in all, its part from the trees alone, and the kind that gave the most.
 
-    def tempered(self, bits: Floats) -> tuple[float, float, int]:
-        """The evidence in all, its part from the trees alone, and the kind that gave the most."""
-        return _tempered(bits, self.terms, self.count >= LEAST_HISTORY, P)
+        Quiet phases lie further from their forecast by chance; that is taken out of `bits`.
+        """
+        if phase:
+            bits[DISTANCE] -= self.distance_by_phase.at(phase)
+            bits[BUILT_DISTANCE] -= self.built_by_phase.at(phase)
+        return _tempered(bits, self.terms, self.count >= LEAST_HISTORY)
 
-    def learn(self, bits: Floats, phase: Phase | None) -> None:
+    def learn(self, bits: Floats, phase: Phase | None, pairs: int) -> None:
         if phase and self.count >= LEAST_HISTORY // 2:
             middles, spreads = self.terms.tolist()
-            for kind, offsets in (
-                (DISTANCE, self.distance_by_phase),
-                (BUILT_DISTANCE, self.built_by_phase),
-            ):
+            by_phase = self.distance_by_phase, self.built_by_phase
+            for kind, offsets in enumerate(by_phase, DISTANCE):
                 offsets.learn(phase, float(bits[kind]) - middles[kind], 2 * spreads[kind])
         _remember(bits, self.history, self.ordered, self.count)
         self.count += 1
-        _fit(self.ordered, min(self.count, HISTORY), self.terms, P)
+        _fit(self.ordered, min(self.count, HISTORY), self.terms, pairs)
 
 
 @kernel
-def _tempered(
-    bits: Floats, terms: Floats, knows_distances: bool, P: Floats
-) -> tuple[float, float, int]:
-    best = raw = top = -np.inf
-    leader = 0
-    for first, end in ((BLOCK, BUILT_BLOCK), (BUILT_BLOCK, DISTANCE)):
-        # Kinds add up, each after a bit for saying that it takes part.
-        most = raw_most = -np.inf
-        extra = raw_extra = 0.0
-        for kind in range(first, end):
-            value = bits[kind]
-            if kind != PAIR:
-                raw_most, raw_extra = max(raw_most, value), raw_extra + max(value - 3, 0.0)
-            if value > 0:
-                value = (value - terms[MIDDLE, kind]) / terms[TEMPERATURE, kind]
-            most, extra = max(most, value), extra + max(value - P[5], 0.0)
-            if value > top:
-                top, leader = value, kind
-        best = max(best, extra + min(most, P[5]))
-        raw = max(raw, raw_extra + min(raw_most, 3.0))
+def _tempered(bits: Floats, terms: Floats, knows_distances: bool) -> tuple[float, float, int]:
+    standard = np.empty(KINDS)
+    for kind in range(KINDS):
+        discounted = (bits[kind] - terms[MIDDLE, kind]) / terms[TEMPERATURE, kind]
+        standard[kind] = discounted if bits[kind] > 0 or kind >= DISTANCE else bits[kind]
+    built = BUILT_BLOCK, DISTANCE
+    trees = max(_joined(standard, BLOCK, BUILT_BLOCK), _joined(standard, *built))
+    untempered = max(_joined(bits, BLOCK, PAIR), _joined(bits, *built))
     # The discount is for a stream's everyday misfit. A period that lies unusually far from its
     # forecast as a whole, such as a holiday, earns it back.
-    unusual = 0.0
-    for kind in (DISTANCE, BUILT_DISTANCE):
-        if knows_distances:
-            unusual = max(
-                unusual, (bits[kind] - terms[MIDDLE, kind]) / terms[TEMPERATURE, kind] - P[4]
-            )
-    return max(best, min(raw, best + P[3] * unusual**2)), best, leader
+    excess = max(standard[DISTANCE] - UNUSUAL, standard[BUILT_DISTANCE] - UNUSUAL, 0.0)
+    refunded = min(untempered, trees + REFUND_BITS * excess**2 * knows_distances)
+    return max(trees, refunded), trees, int(np.argmax(standard[:DISTANCE]))
+
+
+@kernel
+def _joined(bits: Floats, first: int, end: int) -> float:
+    most, others = bits[first], 0.0
+    for kind in range(first, end):
+        most, others = max(most, bits[kind]), others + max(bits[kind] - JOIN_BITS, 0.0)
+    return float(min(most, JOIN_BITS) + others)
 
 
 @kernel
@@ -110,25 +104,24 @@ def _remember(bits: Floats, history: Floats, ordered: Floats, count: int) -> Non
 
 
 @kernel
-def _fit(ordered: Floats, count: int, terms: Floats, P: Floats) -> None:
+def _fit(ordered: Floats, count: int, terms: Floats, pairs: int) -> None:
     common = 1.0
     for kind in range(DISTANCE):
-        middle, upper = max(ordered[kind, count // 2], 0.0), max(ordered[kind, 3 * count // 4], 0.0)
-        # The upper quartile bounds the next quantile, in case incidents have filled the top.
-        high = min(ordered[kind, 7 * count // 8], 3 * (upper + 3))
-        terms[MIDDLE, kind] = middle
+        median, octile = ordered[kind, count // 2], ordered[kind, 7 * count // 8]
+        terms[MIDDLE, kind] = max(median, 0.0)
         if kind == PAIR:
-            middle, high = ordered[kind, count // 2], ordered[kind, 7 * count // 8]
-        terms[TEMPERATURE, kind] = max((high - middle) / P[0], middle / P[7])
+            # The largest of many values has a long tail, whether or not its bits are positive.
+            terms[TEMPERATURE, kind] = (octile - median) / (TAIL_BITS - 1)
+            continue
+        # The upper quartile bounds the octile, in case incidents have filled the top.
+        octile = min(octile, 3 * (max(ordered[kind, 3 * count // 4], 0.0) + 3))
+        terms[TEMPERATURE, kind] = max((octile - terms[MIDDLE, kind]) / TAIL_BITS, median / 5)
         if kind < PAIR:
-            common = max(common, terms[TEMPERATURE, kind] ** P[2])
+            common = max(common, terms[TEMPERATURE, kind])  # misfit of one kind warns of the others
+    doubt = 1 + 6 / count + 8 / pairs  # a short record, or few pairs, leave the noise uncertain
     for kind in range(DISTANCE):
-        # Misfit of one kind warns of the others; a spread of a few bits is only sampling error.
-        heat = max(terms[TEMPERATURE, kind], common)
-        terms[TEMPERATURE, kind] = max(
-            heat if kind == PAIR else heat * heat / (heat + P[1]), 1.0
-        ) * (1 + P[6] / count)
-    for kind in (DISTANCE, BUILT_DISTANCE):
+        terms[TEMPERATURE, kind] = doubt * max(terms[TEMPERATURE, kind], common)
+    for kind in range(DISTANCE, KINDS):
         # Three values in five lie within 0.84 standard deviations of the middle.
         spread = (ordered[kind, 4 * count // 5] - ordered[kind, count // 5]) / 1.68
         terms[MIDDLE, kind] = ordered[kind, count // 2]

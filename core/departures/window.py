@@ -15,6 +15,7 @@ from flowshift.core.tree.search import Tree
 
 LEFT_OUT = -1.0  # in place of the forecast of a pair whose node was away
 LEAST_BLOCK_BITS = 8
+TOLD_WHOLE = 0.85  # a block is told as one if that keeps this much of its parts' evidence
 # A change must move this many quanta a period, or this share of the total if that is less.
 LEAST_QUANTA, LEAST_SHARE = 20, 0.02
 
@@ -64,7 +65,7 @@ class Window(Saved):
         )
         usual = usual_ratio(tree)
         expected = usual * forecast
-        moved = _moved_leaves(tree, usual, observed, expected, min_effect)
+        moved = _moved_blocks(tree, usual, observed, expected, min_effect)
         amount = sum(abs(observed[leaf.pairs].sum() - expected[leaf.pairs].sum()) for leaf in moved)
         if not moved or amount < min(LEAST_QUANTA * quantum, LEAST_SHARE * expected.sum()):
             return None
@@ -87,30 +88,38 @@ class Window(Saved):
         tree, direction = departure_tree(self._ledger, counts, temperature)
         excess = np.cumsum([(direction * (o - e)).sum() for o, e in each])
         variance = np.cumsum([(direction**2 * e).sum() + 1e-9 for _, e in each])
-        periods = 1 + int(
-            np.argmax(excess / np.sqrt(variance + excess[0].clip(0) * np.arange(1, len(each) + 1)))
-        )
+        # Counts that have moved vary more than expected ones, most of all where none was expected.
+        variance += max(excess[0], 0) * np.arange(1, len(each) + 1)
+        periods = 1 + int(np.argmax(excess / np.sqrt(variance)))
         if periods != guess:
             counts = Counts(*np.sum(each[:periods], axis=0))
             tree, direction = departure_tree(self._ledger, counts, temperature)
         return periods, counts, tree, direction
 
 
-def _moved_leaves(
+def _moved_blocks(
     tree: Tree, usual: float, observed: Floats, expected: Floats, min_effect: float
 ) -> list[Tree]:
-    """The leaves that surely moved by enough. The order heeds the amount as well as the bits."""
-    bits = {
-        leaf: saved_bits(leaf.observed + 0.5, usual * leaf.expected + 0.5) for leaf in tree.leaves()
-    }
+    """The blocks that surely moved by enough. The order heeds the amount as well as the bits."""
+
+    def bits_of(block: Tree) -> float:
+        return saved_bits(block.observed + 0.5, usual * block.expected + 0.5)
+
+    bits, waiting = {}, [tree]
+    while waiting:
+        block = waiting.pop()
+        if block.children and bits_of(block) < TOLD_WHOLE * sum(map(bits_of, block.leaves())):
+            waiting += block.children
+        else:
+            bits[block] = bits_of(block)
     least_bits = max(LEAST_BLOCK_BITS, 0.1 * max(bits.values()))
     importance = {}
-    for leaf, own_bits in bits.items():
-        seen, due = observed[leaf.pairs].sum(), expected[leaf.pairs].sum()
-        agrees = (seen > due) == (leaf.observed > usual * leaf.expected)
+    for block, own_bits in bits.items():
+        seen, due = observed[block.pairs].sum(), expected[block.pairs].sum()
+        agrees = (seen > due) == (block.observed > usual * block.expected)
         if agrees and own_bits > least_bits and max(seen, due) > min(seen, due) * (1 + min_effect):
-            importance[leaf] = own_bits * abs(seen - due) ** 0.5
-    return sorted(importance, key=lambda leaf: -importance[leaf])
+            importance[block] = own_bits * abs(seen - due) ** 0.5
+    return sorted(importance, key=lambda block: -importance[block])
 
 
 @vector_kernel

@@ -15,6 +15,7 @@ from flowshift.core.grid import (
     Grid,
     add_products,
     add_totals,
+    add_two_products,
     node_totals,
     total_of,
 )
@@ -205,8 +206,7 @@ def _reassign(
     size = len(sides)
     far = np.zeros((2, size), np.float32)  # totals on the far side of the other axis
     far[1] = background * total_of(other_sides)
-    add_products(grid, axis, observed, other_sides, far[0])
-    add_products(grid, axis, expected, other_sides, far[1])
+    add_two_products(grid, axis, observed, expected, other_sides, far)
     first, second = np.empty(4), np.empty(4)
     placing = 0.0
     for _ in range(2):
