@@ -76,13 +76,24 @@ def fill_store(path, streams, periods):
     return change.id
 
 
+def cpu_seconds(session):
+    """Of the browser's processes and of this one, which holds the server."""
+    processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
+    return {"server": time.process_time(), **{each["id"]: each["cpuTime"] for each in processes}}
+
+
 def load_seconds(browser, url):
+    """The time on the clock, the CPU time, and the number of charts drawn."""
+    session = browser.new_browser_cdp_session()
     with closing(browser.new_context(viewport={"width": 1280, "height": 800})) as context:
         page = context.new_page()
         page.add_init_script(WATCH)
+        page.wait_for_timeout(500)  # a new window's own start is not the page's doing
+        before = cpu_seconds(session)
         page.goto(url)
         drawn_at = page.wait_for_function("() => window.drawnAt", timeout=120_000).json_value()
-        return drawn_at / 1000, page.locator("main svg").count()
+        cpu = sum(now - before.get(key, 0) for key, now in cpu_seconds(session).items())
+        return drawn_at / 1000, cpu, page.locator("main svg").count()
 
 
 def time_status(url):
@@ -130,16 +141,17 @@ def main():
         }
         with serving(path) as url, chromium(program) as browser:
             load_seconds(browser, f"{url}/?stream=none")  # the browser's own start
-            print(f"{'view':24}{'first':>8}{f'median of the next {REPEATS}':>24}")
+            print(f"{'view':24}{'first':>8}{'median':>10}{'its CPU':>10}")
             for name, query in views.items():
                 loads = [load_seconds(browser, f"{url}/{query}") for _ in range(REPEATS + 1)]
-                assert name.startswith("floor") or all(charts for _, charts in loads), name
-                first, *rest = (seconds for seconds, _ in loads)
-                print(f"{name:24}{first:6.2f} s{median(rest):22.2f} s")
+                clock, cpu, charts = zip(*loads, strict=True)
+                assert name.startswith("floor") or all(charts), name
+                later = f"{median(clock[1:]):8.2f} s{median(cpu[1:]):8.2f} s"
+                print(f"{name:24}{clock[0]:6.2f} s{later}")
             print("Only the first segment view searches; the next find the communities cached.")
             time_status(url)
         time_report(Path(folder, "report.html"), 1)  # loads the search's kernels
-        for streams in (5, 50):
+        for streams in (5, 25):
             print(
                 f"report of {streams} streams:", time_report(Path(folder, "report.html"), streams)
             )

@@ -17,7 +17,7 @@ export async function eventView(stream, id) {
   const maps = event.heat_map && heatMaps(event.heat_map);
   const content = [
     h("header",
-      h("h1", badge(event.kind), " ", event.summary),
+      h("h1", badge(event.kind), " ", headline(event.summary)),
       facts({
         Began: format.period(event.period),
         Detected: format.period(event.detected_at),
@@ -34,6 +34,12 @@ export async function eventView(stream, id) {
   const mayRevert = event.kind === "change" && !event.resolved_by;
   const refresh = async () => fill(outcome, describeOutcome(await get(stream, path)));
   return {title: format.period(event.period), content, refresh: mayRevert ? refresh : null};
+}
+
+/** The first clause stands out, and any others follow in smaller type. */
+function headline(summary) {
+  const [first, ...rest] = summary.split(/(?<= expected[;.] )/);
+  return [first, rest.length > 0 && h("small", rest.join(""))];
 }
 
 function describeOutcome({stream, resolves, resolved_by: reversal, same_time: other}) {

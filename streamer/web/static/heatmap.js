@@ -6,6 +6,7 @@ import * as format from "format";
 const FONT_SIZE = 10;
 const MIN_LABEL_STEP = 10;
 const MAX_CELL = 40;
+const SHADES = 41;
 const LEADING_SHARE = 0.15;
 const LEADING_WIDTH = 28;
 
@@ -41,7 +42,7 @@ function ratioColors(cells) {
   const strongest = d3.max(cells, (cell) => Math.abs(doublings(cell)));
   const limit = [1.25, 1.5, 2, 4].find((ratio) => Math.log2(ratio) >= strongest * 0.8) ?? 8;
   const interpolate = d3.piecewise(d3.interpolateLab, ["fell", "neutral", "rose"].map(themeColor));
-  const scale = d3.scaleSequential([-Math.log2(limit), Math.log2(limit)], interpolate).clamp(true);
+  const scale = d3.scaleQuantize([-Math.log2(limit), Math.log2(limit)], d3.quantize(interpolate, SHADES));
   const label = (observed) => format.shift({expected: 1, observed});
   return {
     color: (cell) => scale(doublings(cell)),
@@ -53,8 +54,9 @@ function amountColors(cells, key) {
   const values = cells.flatMap((cell) => [cell.expected, cell.observed]).filter(Boolean);
   const interpolate = d3.piecewise(d3.interpolateLab, ["neutral", "accent", "ink"].map(themeColor));
   const scale = d3.scaleSymlog([0, d3.max(values) || 1], [0, 1]).constant(d3.median(values) || 1);
+  const shade = d3.scaleQuantize(d3.quantize(interpolate, SHADES));
   return {
-    color: (cell) => interpolate(scale(cell[key])),
+    color: (cell) => shade(scale(cell[key])),
     ramp: ramp(interpolate, [0, 0.5, 1].map((share) => format.amount(scale.invert(share)))),
   };
 }
@@ -112,6 +114,10 @@ function draw(map, cells, label, color, available) {
   const x = layOut(cells, "column", cellWidth * columns.length);
   const y = layOut(cells, "row", cellHeight * rows.length);
   const [x1, y1] = [({left}) => x.edges[left], ({top}) => y.edges[top]];
+  const square = ({row, column}) =>
+    [[[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]].map(([dx, dy]) => [x.edges[column + dx], y.edges[row + dy]])];
+  // One shape for each shade draws much faster than one for each cell.
+  const shades = d3.rollups(cells, (alike) => ({type: "MultiPolygon", coordinates: alike.map(square)}), color);
   const corner = {x: x1, y: y1};
   const markers = d3.rollups(map.outlines,
     (parts) => d3.greatest(parts, (part) => (part.bottom - part.top) * (part.right - part.left)),
@@ -125,11 +131,7 @@ function draw(map, cells, label, color, available) {
     y: {domain: [y.length, 0], axis: null},
     color: {type: "identity"},
     marks: [
-      Plot.rect(cells, {
-        x1: ({column}) => x.edges[column], x2: ({column}) => x.edges[column + 1],
-        y1: ({row}) => y.edges[row], y2: ({row}) => y.edges[row + 1],
-        fill: color, shapeRendering: "crispEdges",
-      }),
+      Plot.geo(shades, {geometry: ([, shape]) => shape, fill: ([fill]) => fill, shapeRendering: "crispEdges"}),
       Plot.rect(map.outlines, {
         x1, y1, x2: ({right}) => x.edges[right], y2: ({bottom}) => y.edges[bottom],
         stroke: "var(--ink)", strokeWidth: 1.3,

@@ -36,6 +36,13 @@ def chart(page, label):
     return page.locator(f'svg[aria-label="{label}"]')
 
 
+def cell_colours(heat_map):
+    return heat_map.locator('[aria-label="geo"] path').evaluate_all(
+        """shades => shades.flatMap(shade =>
+            shade.getAttribute("d").match(/M/g).map(() => d3.rgb(shade.getAttribute("fill"))))"""
+    )
+
+
 def follow(page, locator):
     locator.click()
     drawn(page)
@@ -79,11 +86,9 @@ def test_from_an_alerts_link_to_its_heat_map_and_communities(page, visit, record
     expect(page.locator("h1")).to_contain_text(change.summary)
     expect(page.locator("#trail")).to_contain_text(AWKWARD_STREAM)
     for label in ("Expected", "Observed"):
-        expect(chart(page, label).locator("rect[fill]")).to_have_count(400)
+        assert len(cell_colours(chart(page, label))) == 400
     ratio = chart(page, "Observed against expected")
-    fills = ratio.locator("rect[fill]").evaluate_all(
-        "all => all.map(r => d3.rgb(r.attributes.fill.value))"
-    )
+    fills = cell_colours(ratio)
     assert sum(fill["r"] > fill["b"] + 80 for fill in fills) == 25  # the block, in red
     assert "福島県" in ratio.locator("text").all_text_contents()
     assert set(AWKWARD_NODES) <= set(page.locator(".blocks bdi").all_text_contents())
@@ -198,7 +203,7 @@ def test_ten_thousand_nodes_get_labels_that_do_not_overlap(page, tmp_path):
     with serving(tmp_path / "store") as url:
         page.goto(event_link(url, "s", change.id))
         drawn(page)
-        labels = chart(page, "Observed against expected").locator("text", has_text="+")
+        labels = chart(page, "Observed against expected").locator("text", has_text="host")
         boxes = labels.evaluate_all("all => all.map(l => l.getBoundingClientRect().toJSON())")
         assert fits_the_screen(page)
         page.close()
