@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Ids, Ints, Longs, Singles, kernel, vector_kernel
+from flowshift.core.arrays import Floats, Ids, Ints, Longs, Singles, f32, kernel, vector_kernel
 from flowshift.core.columns import Columns
 from flowshift.core.flows import Flows
 from flowshift.core.grid import Grid, run_starts
@@ -13,7 +13,7 @@ from flowshift.core.packing import Saved
 
 RECENT = 8  # periods kept whole, so a change can be dated this far back
 SPARE_PAIRS = 20_000
-PAIRS_PER_ACTIVE_PAIR = 8
+PAIRS_PER_ACTIVE_PAIR = 12
 
 
 class Nodes(Saved):
@@ -79,6 +79,7 @@ class Ledger(Saved):
         self.pairs.add("sightings", np.float32)
         self.pairs.add("recent", np.float64, RECENT)
         self.pairs.add("settled", np.float64)  # the open segment's counts, less the pending ones
+        self.conserved: list[str] = []  # columns whose node totals must outlive forgetting
         self.periods = 0
         self.total = 0.0  # of the last period
         self.pending = 0  # recent periods that may yet turn out to belong to the next segment
@@ -171,14 +172,23 @@ class Ledger(Saved):
             self._index(first)
 
     def _forget_rare_pairs(self) -> None:
-        """Bound memory when pairs keep coming and going: drop the quarter seen least of late."""
+        """Bound memory when pairs keep coming and going: drop the eighth seen least of late."""
         pairs = self.pairs
         sightings = pairs["sightings"]
-        kept = np.flatnonzero((sightings > np.quantile(sightings, 0.25)) | (self.counts() > 0))
-        sightings *= 0.75
+        kept = np.flatnonzero((sightings > np.quantile(sightings, 1 / 8)) | (self.counts() > 0))
+        for name in self.conserved:
+            pairs[name][kept] = self._with_same_totals(pairs[name], kept)
         self.sources.keep_only(pairs["row"], kept)
         self.targets.keep_only(pairs["column"], kept)
         self._keep(kept)
+
+    def _with_same_totals(self, values: Singles, kept: Longs) -> Floats:
+        """The kept pairs' values, raised so that each node keeps the total that it had."""
+        raised = values[kept].astype(np.float64)
+        for ends in 3 * self.grid[:2]:
+            totals = np.bincount(ends, values)
+            raised *= (totals / (np.bincount(ends[kept], raised, len(totals)) + 1e-30))[ends[kept]]
+        return raised
 
     def _keep(self, kept: Longs) -> None:
         """Keep these pairs, sorted so that each row's lie together."""
@@ -262,6 +272,6 @@ def _tally(counts: Floats, sightings: Singles) -> tuple[float, int]:
     total, active = 0.0, 0
     for pair in range(len(counts)):
         total += counts[pair]
-        sightings[pair] += counts[pair] > 0
+        sightings[pair] = max(f32(0.98) * sightings[pair] + f32(counts[pair] > 0), f32(1e-20))
         active += counts[pair] > 0
     return total, active

@@ -79,7 +79,7 @@ def compare(
 def _weigh(
     counts: Singles, forecast: Singles, trust: Singles, noisiness: Singles, variance: Singles
 ) -> tuple[float, Singles, Singles, Singles]:
-    """The scale is fitted to the clipped counts, so that one flooded pair cannot move it."""
+    """The scale is fitted to capped counts, so that a flood on a few pairs cannot move it."""
     size = len(counts)
     linear, square, quantum = variance[LINEAR], variance[SQUARE], variance[QUANTUM]
     reach = variance[REACH]
@@ -93,7 +93,7 @@ def _weigh(
         due += forecast[pair] * trust[pair]
     scale = max(total / max(due, f32(1e-3)), quantum * f32(0.01))
     for attempts_left in range(11, -1, -1):
-        total = due = capped = f32(0)
+        known = new = due = f32(0)
         for pair in range(size):
             mean = scale * forecast[pair]
             own = f32(1) + OWN_RECORD * noisiness[pair]
@@ -101,21 +101,18 @@ def _weigh(
             spread = per_count * mean / max(trust[pair], f32(0.05))
             limit = reach * np.sqrt(spread + quantum * quantum)
             weight[pair] = trust[pair] / per_count
-            observed[pair] = weight[pair] * min(
-                max(counts[pair], (mean - limit) * least), (mean + limit) * most
-            )
-            expected[pair] = weight[pair] * mean
-            total += observed[pair]
+            clipped = min(max(counts[pair], (mean - limit) * least), (mean + limit) * most)
+            observed[pair], expected[pair] = weight[pair] * clipped, weight[pair] * mean
+            capped = weight[pair] * min(counts[pair], mean + mean + limit)
+            known += capped if mean > 0 else f32(0)
+            new += f32(0) if mean > 0 else capped
             due += expected[pair]
-            capped += weight[pair] * min(counts[pair], f32(3) * mean)
+        total = known + min(new, known)
         # A small correction is left to the margins, unless it is large beside the noise.
         tolerance = f32(0.5) * due * min(f32(size), f32(0.02) * due + f32(2))
         if not attempts_left or not due > 0 or (total - due) ** 2 <= tolerance:
             break
-        # Clipped counts only nudge the scale, so a long step is taken when most pairs fall short.
-        far_too_high = total < due and capped < f32(0.4) * due
-        scale *= max(capped / due, f32(1e-3)) if far_too_high else total / due
-        scale = max(scale, quantum * f32(0.01))
+        scale = max(scale * total / due, quantum * f32(0.01))
     return float(scale), weight, observed, expected
 
 

@@ -71,13 +71,15 @@ def reliability(tree: Tree) -> float:
     return max(1 - 0.8 * cost / (saved + 1e-9), 0.15)
 
 
-def usual_ratio(tree: Tree) -> float:
-    """Observed over expected where nothing moved: that of the median leaf, by weight."""
-    ratios = sorted(
-        ((leaf.observed + 0.5) / (leaf.expected + 0.5), leaf.expected) for leaf in tree.leaves()
-    )
-    weights = np.cumsum([weight for _, weight in ratios])
-    return ratios[int(np.searchsorted(weights, weights[-1] / 2))][0]
+def ratio(block: Tree) -> float:
+    return (block.observed + 0.5) / (block.expected + 0.5)
+
+
+def unmoved(tree: Tree) -> Tree:
+    """The leaf that the others are measured against: the median one, by weight."""
+    leaves = sorted(tree.leaves(), key=ratio)
+    weights = np.cumsum([leaf.expected for leaf in leaves])
+    return leaves[int(np.searchsorted(weights, weights[-1] / 2))]
 
 
 def _rate_bits(observed: float, expected: float) -> float:

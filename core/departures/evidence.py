@@ -191,6 +191,16 @@ def _build_up(
         squares += due * due
         built_observed[pair] = _flushed(f32(FADE) * built_observed[pair] + observed[pair])
         built_expected[pair] = _flushed(f32(FADE) * built_expected[pair] + due)
+    # Where pairs have strayed further all round than they should, the forecast is at fault.
+    strayed = due_to_stray = f32(100)
+    for pair in range(len(observed)):
+        due, excess = (
+            f32(stretch) * built_expected[pair],
+            f32(stretch) * (built_observed[pair] - built_expected[pair]),
+        )
+        strayed += excess * excess / (due + f32(1))
+        due_to_stray += due / (due + f32(1))
+    stretch /= min(max(strayed / due_to_stray, 1.0), 1.6)
     for pair in range(len(observed)):
         all_observed[pair] = f32(stretch) * built_observed[pair]
         all_expected[pair] = f32(stretch) * built_expected[pair]

@@ -15,7 +15,8 @@ from flowshift.core.tree.search import Tree
 LASTS = 16  # periods in which a change can be reverted
 LONGEST = 3000  # even while waiting out new phases: a weekend of minutes
 UNSETTLED = 3  # periods after an alarm in which a related one is the same incident
-COVERED = 0.5  # of a new departure that the incident must account for
+COVERED = 0.65  # of a new departure that the incident must account for
+SECOND_CHANGE_BITS = 24.0  # needed by a change that could be mistaken for the incident
 BACK_BITS = 7.0  # of evidence needed for `reverted`
 REMAINS = 0.6  # of the departure, for the flows not to be back
 
@@ -38,6 +39,7 @@ class Incident(Saved):
         self._nodes = ledger.sources.columns, ledger.targets.columns
         for name in ("earlier_level", "direction", "disturbance"):
             ledger.pairs.add(name, np.float32)
+        ledger.conserved.append("earlier_level")
         for nodes in self._nodes:
             nodes.add("earlier_memory", np.float32)
             nodes.add("earlier_trust", np.float32)
@@ -84,7 +86,7 @@ class Incident(Saved):
         self.since_alarm += 1
         self.periods += 1
 
-    def covers(self, departure: Departure) -> bool:
+    def covers(self, departure: Departure, score: float) -> bool:
         """Whether the pairs that moved are already disturbed as much, or are on their way back."""
         pairs, size = self._ledger.pairs, np.abs(departure.direction)
         if self.is_unsettled:
@@ -94,7 +96,9 @@ class Incident(Saved):
         else:
             return False
         weight = (departure.counts.observed + departure.counts.expected) * size
-        return bool((weight * np.minimum(size, reach)).sum() > COVERED * (weight * size).sum())
+        share = (weight * np.minimum(size, reach)).sum() / (weight * size).sum()
+        the_rest_is_news = not self.is_unsettled and score * (1 - share) > SECOND_CHANGE_BITS
+        return bool(share > COVERED and not the_rest_is_news)
 
     def earlier_trust(self) -> BySide:
         sources, targets = (n["earlier_trust"] * (n["missed"] != AWAY) for n in self._nodes)

@@ -28,6 +28,7 @@ class Level(Saved):
         self._ledger = ledger
         self._nodes = ledger.sources.columns, ledger.targets.columns
         ledger.pairs.add("level", np.float32)
+        ledger.conserved.append("level")
         self.gain = 0.05  # of a typical pair; steadier pairs get more, noisier ones less
         self.node_gains = [0.0, 0.0]
 

@@ -10,7 +10,7 @@ from flowshift.core.departures.comparison import BySide, Comparison
 from flowshift.core.departures.departure import Counts, Departure
 from flowshift.core.departures.evidence import BLOCK, Evidence, Persistence, is_local, is_sudden
 from flowshift.core.departures.forecast import Forecast
-from flowshift.core.departures.incident import Incident
+from flowshift.core.departures.incident import SECOND_CHANGE_BITS, Incident
 from flowshift.core.departures.noise import CLIP
 from flowshift.core.departures.temper import Temper
 from flowshift.core.departures.window import Window
@@ -21,7 +21,6 @@ from flowshift.core.settings import DetectorSettings
 WARM_UP = 9  # periods, after one turn of a short cycle
 SHORT_CYCLE = 24
 SEARCH_BITS = 2.0  # for saying which kind of evidence was used
-UNSETTLED_BITS = 24.0  # what a second change costs extra while an incident is unsettled
 # A period with this much evidence is all but kept out of the forecast, for a few in a row at most.
 SUSPICIOUS_BITS, HELD_PACE, LONGEST_HOLD = 5.0, 0.1, 3
 
@@ -92,9 +91,9 @@ class DepartureModel(Model):
         self.window.record(found.seen, forecast.unit)
         departure = self._departure(found) if found.score > 0 and not young else None
         change: Change | None = None
-        if departure and incident.covers(departure):
+        if departure and incident.covers(departure, found.score):
             incident.extend(against_earlier)
-        elif departure and (found.score > UNSETTLED_BITS or not incident.is_unsettled):
+        elif departure and (found.score > SECOND_CHANGE_BITS or not incident.is_unsettled):
             change = departure.change
             incident.open(departure, found.seen.node_trust, found.leeway)
         else:

@@ -13,7 +13,7 @@ from flowshift.core.packing import Saved
 CLIP = f32(4.0)  # standard deviations beyond which a pair teaches no more
 PAIR_RATE = f32(0.04)
 OWN_RECORD = f32(0.85)  # trust in a pair's or a node's own record of noisiness
-STEADIEST = 0.4  # of a Poisson count's variance; below it, a handful of counts would alert
+STEADIEST = 0.3  # of a Poisson count's variance; below it, a handful of counts would alert
 
 # A variance is an array of these. A count with mean E has variance LINEAR * E + SQUARE * E**2.
 LINEAR, SQUARE = 0, 1

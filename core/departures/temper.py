@@ -18,10 +18,10 @@ from flowshift.core.packing import Saved
 HISTORY = 96
 LEAST_HISTORY = 6
 MIDDLE, TEMPERATURE = 0, 1
-TAIL_BITS = 2.4  # that honest evidence may gain from its median to its seventh octile
+TAIL_BITS = 2.1  # that honest evidence may gain from its median to its seventh octile
 JOIN_BITS = 3.0  # for saying that one more kind of evidence takes part
 UNUSUAL = 1.5  # standard deviations of distance beyond which the discount is given back,
-REFUND_BITS = 4.0  # times the square of the excess
+REFUND_BITS = 6.0  # times the square of the excess
 
 
 class Temper(Saved):

@@ -6,7 +6,7 @@ import numpy as np
 
 from flowshift.core.arrays import Floats, Singles, f32, vector_kernel
 from flowshift.core.departures.comparison import Comparison
-from flowshift.core.departures.departure import Counts, Departure, departure_tree, usual_ratio
+from flowshift.core.departures.departure import Counts, Departure, departure_tree, ratio, unmoved
 from flowshift.core.ledger import RECENT, Ledger
 from flowshift.core.model import Change
 from flowshift.core.packing import Saved
@@ -63,8 +63,12 @@ class Window(Saved):
         forecast = np.mean(
             [forecasts[age] * np.float64(scales[age]) for age in range(periods)], axis=0
         )
-        usual = usual_ratio(tree)
-        expected = usual * forecast
+        rest = unmoved(tree)
+        usual, in_counts = (
+            ratio(rest),
+            observed[rest.pairs].sum() / (forecast[rest.pairs].sum() or 1),
+        )
+        expected = forecast * np.clip(in_counts, usual / 1.25, usual * 1.25)
         moved = _moved_blocks(tree, usual, observed, expected, min_effect)
         amount = sum(abs(observed[leaf.pairs].sum() - expected[leaf.pairs].sum()) for leaf in moved)
         if not moved or amount < min(LEAST_QUANTA * quantum, LEAST_SHARE * expected.sum()):
