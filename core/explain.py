@@ -89,7 +89,8 @@ def _first_names(names: list[str], nodes: list[int]) -> list[str]:
 def _flowing(change: Change, leaf: Tree) -> Longs:
     """Without the pairs that are only remembered, whose nodes would pad the block."""
     size = change.observed[leaf.pairs] + change.expected[leaf.pairs]
-    return leaf.pairs[size > 1e-3 * size.sum() / max(len(size), 1)]
+    flowing: Longs = leaf.pairs[size > 1e-3 * size.sum() / max(len(size), 1)]
+    return flowing
 
 
 def _support(change: Change, pairs: Longs) -> Floats:

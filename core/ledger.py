@@ -20,6 +20,9 @@ class Nodes(Saved):
     """One side's names, and the columns that models keep about them."""
 
     saved = ("names", "columns")
+    # Most streams name the same nodes in every period.
+    _last_names: tuple[str, ...]
+    _last_ids: Ints
 
     def __init__(self) -> None:
         self.names: list[str] = []
@@ -61,8 +64,7 @@ class Nodes(Saved):
 
     def _index(self) -> None:
         self._ids = {name: number for number, name in enumerate(self.names)}
-        self._last_names: tuple[str, ...] = ()
-        self._last_ids: Ints = np.zeros(0, np.int32)
+        self._last_names, self._last_ids = (), np.zeros(0, np.int32)
 
 
 class Ledger(Saved):
@@ -70,6 +72,7 @@ class Ledger(Saved):
     sums, and with them events, agree to the last bit however the flows were sent."""
 
     saved = ("sources", "targets", "pairs", "periods", "pending", "usual_active", "ordered")
+    _buckets: Ints  # a hash table from a pair to its position
 
     def __init__(self) -> None:
         self.sources, self.targets = Nodes(), Nodes()

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from flowshift.core.calendar import Phase
 from flowshift.core.packing import Saved
 
-LEAST_FACTOR, LEAST_DEVIATIONS = 1.5, 6.0
-VAST_FACTOR = 10  # beyond it, half as many deviations will do
+LEAST_FACTOR, LEAST_DEVIATIONS = 1.5, 5.0
+VAST_FACTOR = 10  # beyond it, fewer deviations will do
+GAIN = 0.05
 NOTHING = 1e-3  # of the level, which a total of zero counts as
-LEAST_HISTORY, HISTORY = 6, 48
+LEAST_HISTORY, HISTORY = 6, 96
 TURNS = 5  # of the cycle, remembered for each phase
 SETTLES_AFTER = 3  # periods at a new total, which then is the usual one
 
@@ -57,7 +58,8 @@ class Volume(Saved):
         if phase and (self.streak <= 1 or not seen):
             seen[:] = [*seen[1 - TURNS :], value]
         if not extreme:
-            gain = 0.05 if phase and not seen[:-1] else 0.3  # a new phase explains itself
+            # Slow, or it would follow a collapse that takes a week; but quick while it is new.
+            gain = GAIN if phase and not known else max(GAIN, 2 / (self.calm + 4))
             self.level += gain * max(-usual_room, min(usual_room, error))
             self._learn_spread(abs(error))
         elif self.streak >= SETTLES_AFTER and total:
@@ -75,7 +77,7 @@ class Volume(Saved):
 
     def _room(self) -> float:
         room = LEAST_DEVIATIONS * self.spread
-        return max(math.log(LEAST_FACTOR), min(room, max(room / 2, math.log(VAST_FACTOR))))
+        return max(math.log(LEAST_FACTOR), min(room, max(0.7 * room, math.log(VAST_FACTOR))))
 
     def _learn_spread(self, error: float) -> None:
         self.errors.append(error)

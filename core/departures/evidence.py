@@ -13,6 +13,7 @@ from flowshift.core.packing import Saved
 from flowshift.core.tree.splits import best_cross
 
 FADE = 0.75  # of a period's evidence, for each period of age
+SLOW_FADE = 0.9  # the same for the distance, which must show a ramp that the forecast follows
 TAIL_DEGREES = 12  # of the Student's t that a single pair is judged by
 
 # The kinds of evidence. The last two are not bits, but logarithms of a distance.
@@ -42,7 +43,7 @@ class Persistence(NamedTuple):
 
 
 class Evidence(Saved):
-    saved = ("faded", "faded_squares")
+    saved = ("periods",)
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -52,14 +53,12 @@ class Evidence(Saved):
         for nodes in self._nodes:
             nodes.add("built", np.float32)
         ledger.sources.columns.add("direction", np.float32)
-        self.faded = self.faded_squares = 0.0  # sums of the periods' weights, and of their squares
+        self.periods = 0  # that have built up
 
     def weigh(self, seen: Comparison, nodes: BySide, square: float) -> tuple[Floats, Persistence]:
         """Add the period to what has built up, and return every kind of evidence."""
         pairs, (sources, targets) = self._ledger.pairs, self._nodes
-        earlier_norm = self.faded_squares**-0.5 if self.faded else 0.0
-        self.faded = FADE * self.faded + 1
-        self.faded_squares = FADE**2 * self.faded_squares + 1
+        self.periods += 1
         bits, persistence = _weigh(
             self._ledger.grid,
             seen.forecast,
@@ -71,27 +70,25 @@ class Evidence(Saved):
             (sources["built"], targets["built"]),
             sources["direction"],
             square,
-            self.faded,
-            self.faded_squares,
-            earlier_norm,
+            self.periods,
         )
         tail = (TAIL_DEGREES + 1) / 2 * math.log2(1 + seen.peak**2 / TAIL_DEGREES)
         bits[PAIR] = tail - math.log2(pairs.size) - 4
         return bits, Persistence(*persistence)
 
     def forget(self) -> None:
-        self.faded = self.faded_squares = 0.0
+        self.periods = 0
         for array in self._built():
             array[:] = 0
 
-    def set_aside(self) -> tuple[float, float, list[Singles]]:
+    def set_aside(self) -> tuple[int, list[Singles]]:
         """Forget what has built up, in a way that `take_back` can undo."""
-        kept = self.faded, self.faded_squares, [array.copy() for array in self._built()]
+        kept = self.periods, [array.copy() for array in self._built()]
         self.forget()
         return kept
 
-    def take_back(self, kept: tuple[float, float, list[Singles]]) -> None:
-        self.faded, self.faded_squares, arrays = kept
+    def take_back(self, kept: tuple[int, list[Singles]]) -> None:
+        self.periods, arrays = kept
         for array, copy in zip(self._built(), arrays, strict=True):
             array[:] = copy
 
@@ -112,15 +109,15 @@ def _weigh(
     built_nodes: BySide,
     direction: Singles,
     square: float,
-    faded: float,
-    faded_squares: float,
-    earlier_norm: float,
+    periods: int,
 ) -> tuple[Floats, tuple[float, float, float]]:
     bits = np.zeros(KINDS)
     width = len(nodes[1])
+    faded, faded_squares = _weight_of(periods, FADE), _weight_of(periods, FADE**2)
+    earlier_norm = _weight_of(periods - 1, FADE**2) ** -0.5 if periods > 1 else 0.0
     distance, built_distance = _distances(observed, forecast, weight, built[2])
     bits[DISTANCE] = math.log(distance + 1e-12)
-    bits[BUILT_DISTANCE] = math.log(built_distance / faded_squares + 1e-12)
+    bits[BUILT_DISTANCE] = math.log(built_distance / _weight_of(periods, SLOW_FADE**2) + 1e-12)
     # Stretched, the faded sums have a variance equal to their mean, as counts do.
     all_observed, all_expected, lean, size = _build_up(
         observed, expected, built[0], built[1], faded / faded_squares
@@ -131,7 +128,7 @@ def _weigh(
     bits[SOURCES], bits[TARGETS] = _moved_nodes(nodes[0], 1.0), _moved_nodes(nodes[1], 1.0)
     source_lean = _build_up_nodes(nodes[0], built_nodes[0], earlier_norm)
     target_lean = _build_up_nodes(nodes[1], built_nodes[1], earlier_norm)
-    if faded > 1:
+    if periods > 1:
         cross = best_cross(grid, all_observed, all_expected, 0.0, curve, direction, width, 1)
         bits[BUILT_BLOCK] = cross[0]
         bits[BUILT_SOURCES] = _moved_nodes(built_nodes[0], faded_squares)
@@ -139,6 +136,11 @@ def _weigh(
     for kind in range(DISTANCE):
         bits[kind] /= math.log(2)
     return bits, (lean, source_lean, target_lean)
+
+
+@vector_kernel
+def _weight_of(periods: int, fade: float) -> float:
+    return (1 - fade ** min(periods, 200)) / (1 - fade)
 
 
 @vector_kernel
@@ -157,7 +159,7 @@ def _distances(
     for pair in range(len(counts)):
         gap = np.sqrt(counts[pair] * by_total) - np.sqrt(forecast[pair] * by_due)
         gap = gap if weight[pair] > 0 else f32(0)
-        built[pair] = _flushed(f32(FADE) * built[pair] + gap)
+        built[pair] = _flushed(f32(SLOW_FADE) * built[pair] + gap)
         distance += gap * gap
         built_distance += built[pair] * built[pair]
     return float(distance), float(built_distance)
@@ -200,12 +202,12 @@ def _build_up(
         )
         strayed += excess * excess / (due + f32(1))
         due_to_stray += due / (due + f32(1))
-    stretch /= min(max(strayed / due_to_stray, 1.0), 1.6)
+    stretch /= min(max(float(strayed / due_to_stray), 1.0), 1.6)
     for pair in range(len(observed)):
         all_observed[pair] = f32(stretch) * built_observed[pair]
         all_expected[pair] = f32(stretch) * built_expected[pair]
     lean = agreement / math.sqrt((now + 100.0) * (before + 100.0))
-    return all_observed, all_expected, lean, squares / (total + 1e-9)
+    return all_observed, all_expected, float(lean), float(squares / (total + 1e-9))
 
 
 @vector_kernel

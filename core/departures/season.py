@@ -23,6 +23,9 @@ class Season(Saved):
     as such means have foretold later periods, so a stream without a rhythm pays nothing."""
 
     saved = ("name", "visits", "covariance", "first_turn", "on_trial")
+    visits: list[int]  # to each phase
+    on_trial: list[int]  # phases first seen since the last known one
+    first_turn: int  # periods left of it
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -166,8 +169,8 @@ class Season(Saved):
 
     def _begin(self, name: str, phases: int, turn: int) -> None:
         self.name = name
-        self.first_turn = turn  # periods left of it
-        self.on_trial: list[int] = []  # phases first seen since the last known one
+        self.first_turn = turn
+        self.on_trial = []
         self.visits = [0] * phases
         self.covariance: Floats = np.zeros((phases, 3, 2))  # weighted sums, and their weights
         for store in self._stores:

@@ -86,7 +86,7 @@ class Window(Saved):
     def _date(
         self, each: list[Counts], sudden: bool, temperature: float
     ) -> tuple[int, Counts, Tree, Floats]:
-        """Grow a tree on a guess at the start, then take the start that bears that tree out best."""
+        """Grow a tree on a guess at the start, then take the start that bears it out best."""
         guess = 1 if sudden else min(4, len(each))
         counts = Counts(*np.sum(each[:guess], axis=0))
         tree, direction = departure_tree(self._ledger, counts, temperature)
