@@ -3,9 +3,12 @@
 import os
 import sys
 import tempfile
+import time
 import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+from kafka import KafkaConsumer, TopicPartition
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from broker import Broker
@@ -28,3 +31,22 @@ def scratch_site(address, partitions=1):
             yield site
         with site.admin() as admin:
             admin.delete_topics([topic for topic in admin.list_topics() if topic.startswith(name)])
+
+
+def bare_loop(address, topic, partitions, count, parse, **more):
+    """Wall and CPU seconds for kafka-python to poll this many records, and parse them."""
+    options = {
+        "max_partition_fetch_bytes": 4 << 20,
+        "metrics_enabled": False,
+        "enable_auto_commit": False,
+    }
+    with KafkaConsumer(bootstrap_servers=address, **options, **more) as consumer:
+        consumer.assign([TopicPartition(topic, number) for number in range(partitions)])
+        consumer.seek_to_beginning()
+        wall, cpu = time.perf_counter(), time.process_time()
+        while count:
+            for batch in consumer.poll(100).values():
+                count -= len(batch)
+                for record in batch:
+                    parse(record.value)
+        return time.perf_counter() - wall, time.process_time() - cpu

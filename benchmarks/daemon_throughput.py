@@ -10,8 +10,8 @@ import time
 
 import numpy as np
 import orjson
-from daemon_site import broker_address, scratch_site
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from daemon_site import bare_loop, broker_address, scratch_site
+from kafka import KafkaProducer
 
 from flowshift.core import Flows
 from flowshift.streamer.records.encode import encode_period
@@ -62,24 +62,6 @@ def daemon(site, partitions, instances, sent):
     return seconds, *(spent() - before)
 
 
-def bare(site, partitions, count, parse):
-    options = {
-        "max_partition_fetch_bytes": 4 << 20,
-        "metrics_enabled": False,
-        "enable_auto_commit": False,
-    }
-    with KafkaConsumer(bootstrap_servers=site.address, **options) as consumer:
-        consumer.assign([TopicPartition(site.topic, number) for number in range(partitions)])
-        consumer.seek_to_beginning()
-        wall, cpu = time.perf_counter(), time.process_time()
-        while count:
-            for batch in consumer.poll(100).values():
-                count -= len(batch)
-                for record in batch:
-                    parse(record.value)
-        return time.perf_counter() - wall, time.process_time() - cpu
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=100_000, help="active pairs in a period")
@@ -108,7 +90,7 @@ def main():
                     for parse in (json.loads, orjson.loads) * (form == "JSON" and instances == 1):
                         show(
                             f"bare loop, {parse.__module__}",
-                            *bare(site, partitions, len(sent), parse),
+                            *bare_loop(address, site.topic, partitions, len(sent), parse),
                         )
 
 

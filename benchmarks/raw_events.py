@@ -6,21 +6,12 @@ wall time runs until the raw topic is committed, as the rest is waiting for peri
 
 import argparse
 import json
-import os
-import sys
-import tempfile
 import time
-import uuid
-from contextlib import ExitStack
-from pathlib import Path
 
 import numpy as np
 import orjson
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
-from broker import Broker
-from daemons import Site
+from daemon_site import bare_loop, broker_address, scratch_site
+from kafka import KafkaProducer, TopicPartition
 
 PARTITIONS, PERIODS, START = 6, 20, 1_717_243_200
 # About as many other fields as goflow2 writes.
@@ -51,20 +42,6 @@ def events(count, nodes, streams, padding):
             "rate": 100,
         }
         yield orjson.dumps(event | padding)
-
-
-def bare(address, topic, count, parse):
-    options = {"max_poll_records": 2000, "max_partition_fetch_bytes": 4 << 20}
-    with KafkaConsumer(bootstrap_servers=address, metrics_enabled=False, **options) as consumer:
-        consumer.assign([TopicPartition(topic, number) for number in range(PARTITIONS)])
-        consumer.seek_to_beginning()
-        wall, cpu = time.perf_counter(), time.process_time()
-        while count:
-            for records in consumer.poll(100).values():
-                count -= len(records)
-                for record in records:
-                    parse(record.value)
-        return time.perf_counter() - wall, time.process_time() - cpu
 
 
 def daemon(site, topic, values):
@@ -106,24 +83,21 @@ def main():
     parser.add_argument("--case", type=int, choices=range(len(CASES)), default=len(CASES) - 1)
     arguments = parser.parse_args()
     count, (case, shape) = arguments.events, list(CASES.items())[arguments.case]
-    with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        address = os.environ.get("TEST_KAFKA") or stack.enter_context(Broker(folder)).address
-        name = f"bench-{uuid.uuid4().hex[:8]}"
-        raw = {"topic": f"{name}-events", "every": "1m", "idle": 3, "ipv4_prefix": 24}
+    with broker_address() as address, scratch_site(address) as site:
+        topic = f"{site.topic}-events"
+        raw = {"topic": topic, "every": "1m", "idle": 3, "ipv4_prefix": 24}
         raw |= {"stream": "router", "weight": "bytes", "sampling_rate": "rate"}
-        site = stack.enter_context(Site(address, name, folder, raw=json.dumps(raw)))
+        site.settings["raw"] = json.dumps(raw)
         with site.admin() as admin:
-            admin.create_topics({raw["topic"]: {"num_partitions": PARTITIONS}})
-        ours = daemon(site, raw["topic"], list(events(count, **shape)))
+            admin.create_topics({topic: {"num_partitions": PARTITIONS}})
+        ours = daemon(site, topic, list(events(count, **shape)))
         print(f"{case}; {count:,} events; events a second of wall time, and of CPU time")
         print(f"{'flowshift':12}" + "".join(f"{count / each:12,.0f}{'':8}" for each in ours))
         for parser_name, parse in ("bare, json", json.loads), ("bare, orjson", orjson.loads):
-            pairs = zip(bare(address, raw["topic"], count, parse), ours, strict=True)
+            bare = bare_loop(address, topic, PARTITIONS, count, parse, max_poll_records=2000)
+            pairs = zip(bare, ours, strict=True)
             cells = (f"{count / peer:12,.0f} ({peer / own:4.2f}x)" for peer, own in pairs)
             print(f"{parser_name:12}" + "".join(cells))
-        with site.admin() as admin:
-            admin.delete_topics([raw["topic"]])
 
 
 if __name__ == "__main__":
