@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+KERNELS := $(shell find core -name '*.py')
 
-.PHONY: demo test lint types kafka
+.PHONY: demo test lint types kafka benchmarks
 
-demo: .venv/installed
+demo: .venv/installed .venv/kernels
 	$(BIN)/flowshift demo
 
-test: .venv/installed-dev
-	$(BIN)/pytest
+# Compiled once here, or every daemon that the tests start would compile for itself.
+test: .venv/installed-dev .venv/kernels
+	$(BIN)/python deploy/compile_kernels.py
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: types
 	$(BIN)/ruff check .
@@ -23,6 +26,10 @@ types: .venv/installed-dev
 kafka: .venv/installed-dev
 	$(BIN)/python tests/support/broker.py
 
+benchmarks: .venv/installed-dev .venv/kernels
+	$(BIN)/pip install --quiet --editable '.[benchmarks]'
+	$(BIN)/python benchmarks/run_all.py $(ARGS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -33,3 +40,8 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/installed
+
+# numba's cache misses an edit to a kernel that is called from another file.
+.venv/kernels: $(KERNELS) | $(BIN)/python
+	find core streamer -name '*.nb[ic]' -delete
+	touch $@

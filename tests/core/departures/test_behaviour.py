@@ -7,6 +7,7 @@ import pytest
 from worlds import BLOCK, days, draw, eventful, events, rates, scaled, story, watch
 
 from flowshift.core import Detector, Flows
+from flowshift.core.events import Outline
 
 seeds = pytest.mark.parametrize("seed", range(3))
 
@@ -28,7 +29,7 @@ def test_a_block_is_named_with_its_amounts(seed):
     assert block.observed == pytest.approx(2 * usual[BLOCK].sum(), rel=0.15)
     assert event.summary.startswith("Flows from 4 sources") and " rose " in event.summary
     assert np.sum(event.heat_map.observed) > np.sum(event.heat_map.expected)
-    assert [(o.top, o.bottom, o.left, o.right) for o in event.heat_map.outlines][0] == (0, 4, 0, 5)
+    assert event.heat_map.outlines[0] == Outline(0, 0, 4, 0, 5)
 
 
 @seeds
