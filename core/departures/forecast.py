@@ -1,5 +1,7 @@
 """What the open segment expects of a period, and how sure it is."""
 
+import math
+
 import numpy as np
 
 from flowshift.core.arrays import Floats, Singles, f32, vector_kernel
@@ -59,7 +61,7 @@ class Forecast(Saved):
         if self.periods == 1:
             self.level.begin(self.counts)
             return
-        if self.periods < 8 or self.periods % 16 == 0:
+        if self.periods < 8:
             self.noise.see_grain()
         self._refresh()
         if self.periods <= 3:
@@ -70,15 +72,15 @@ class Forecast(Saved):
 
     @property
     def quantum(self) -> float:
-        """In the stream's own unit."""
-        return float(self._variance[QUANTUM]) * self.unit
+        """In the stream's own unit. Infinite if no count has ever moved, to show what one is."""
+        return float(self._variance[QUANTUM]) * self.unit if self.noise.grain else math.inf
 
     def end_trial(self, resumed: bool | None) -> None:
         """After phases seen for the first time, such as the first weekend: was it them, or did the
         stream move on? If no incident has settled that, the nearer level wins."""
         pairs = self._ledger.pairs
         if resumed is None:
-            roots = np.sqrt(self.counts / self.counts.sum())
+            roots = np.sqrt(self.counts / (self.counts.sum() or 1))
             distances = [
                 ((np.sqrt(self._shares(pairs[name])) - roots) ** 2).sum()
                 for name in ("level_before_trial", "level")
@@ -123,8 +125,7 @@ class Forecast(Saved):
         """Learn the season and the noise. How the level moves is the caller's choice."""
         phase, known = self._phase, self.season.knows(self._phase)
         if phase:
-            scale = seen.scale * max(total_of(seen.forecast), 1e-3)
-            self.season.learn(seen.counts, seen.trust, phase, scale, self._variance, calm)
+            self.season.learn(seen, phase, self._variance, calm)
         # Fewer pairs need more periods to show their noise.
         memory = (
             YOUNG_NOISE_MEMORY

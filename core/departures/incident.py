@@ -15,7 +15,7 @@ from flowshift.core.tree.search import Tree
 LASTS = 16  # periods in which a change can be reverted
 LONGEST = 3000  # even while waiting out new phases: a weekend of minutes
 UNSETTLED = 4  # periods after an alarm in which a related one is the same incident
-COVERED = 0.65  # of a new departure that the incident must account for
+COVERED = 0.5  # of a new departure that the incident must account for
 SECOND_CHANGE_BITS = 24.0  # needed by a change that could be mistaken for the incident
 BACK_BITS = 7.0  # of evidence needed for `reverted`
 REMAINS = 0.6  # of the departure, for the flows not to be back

@@ -22,7 +22,7 @@ WARM_UP = 9  # periods, after one turn of a short cycle
 SHORT_CYCLE = 24
 SEARCH_BITS = 2.0  # for saying which kind of evidence was used
 # A period with this much evidence is all but kept out of the forecast, for a few in a row at most.
-SUSPICIOUS_BITS, HELD_PACE, LONGEST_HOLD = 5.0, 0.1, 3
+SUSPICIOUS_BITS, HELD_PACE, LONGEST_HOLD = 4.0, 0.1, 3
 
 
 class Finding(NamedTuple):
@@ -156,6 +156,8 @@ class DepartureModel(Model):
         # Until a short cycle has been seen once, its rhythm would pass for misfit.
         if forecast.periods > 3 and (known or forecast.periods > self.needed - WARM_UP + 2):
             self.temper.learn(found.bits, phase, self._ledger.pairs.size)
+        if not self.incident.is_unsettled and not (forecast.noise.grain and forecast.periods % 16):
+            forecast.noise.see_grain()  # a change's own step would pass for the unit
         was_first_turn = forecast.season.first_turn > 0
         forecast.learn(found.seen, found.nodes, young, not (departure or held), held)
         if departure:

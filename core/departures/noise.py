@@ -7,6 +7,7 @@ import numpy as np
 from flowshift.core.arrays import Floats, Singles, f32, vector_kernel
 from flowshift.core.calendar import Phase
 from flowshift.core.departures.phase_offsets import PhaseOffsets
+from flowshift.core.flows import MAX_COUNT
 from flowshift.core.ledger import Ledger
 from flowshift.core.packing import Saved
 
@@ -40,20 +41,22 @@ class Noise(Saved):
         self._ledger = ledger
         ledger.pairs.add("noisiness", np.float32)  # a pair's variance over the usual one, less 1
         self.linear, self.square = 0.0, 0.1
-        self.grain = math.inf  # the smallest step that any count has made
+        self.grain = 0.0  # the smallest step that any count has made, once one has
         self.sums: Floats = np.zeros(6)
         self.by_phase = PhaseOffsets()
 
     def variance(self, unit: float, phase: Phase | None, nodes: float, reach: float) -> Singles:
         factor = math.exp(self.by_phase.at(phase))
-        quantum = max(self.linear, self.grain if self.grain < math.inf else 0.0) or 0.1 * unit
+        quantum = max(self.linear or 0.1 * unit, self.grain or 1e-4 * unit)
         linear = factor * max(self.linear, STEADIEST * quantum)
         in_unit = min(max(linear / unit, 1e-8), 1e8)
         terms = in_unit, factor * self.square, in_unit * max(quantum / linear, 1), nodes, reach
         return np.array(terms, np.float32)
 
     def see_grain(self) -> None:
-        self.grain = min(self.grain, _smallest_step(self._ledger.counts(), self._ledger.counts(1)))
+        step = _smallest_step(self._ledger.counts(), self._ledger.counts(1))
+        if step <= MAX_COUNT:
+            self.grain = min(self.grain or step, step)
 
     def learn(
         self,

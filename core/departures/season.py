@@ -4,14 +4,16 @@ import numpy as np
 
 from flowshift.core.arrays import Floats, Singles
 from flowshift.core.calendar import Phase
+from flowshift.core.departures.comparison import Comparison
 from flowshift.core.departures.season_means import (
     PAIRS,
     TURNS,
+    VISITS,
     doubt_forecast,
     measure,
     seasonal_forecast,
 )
-from flowshift.core.grid import COLUMNS, ROWS
+from flowshift.core.grid import COLUMNS, ROWS, lesser, total_of
 from flowshift.core.ledger import Ledger
 from flowshift.core.packing import Saved
 
@@ -80,40 +82,26 @@ class Season(Saved):
             counts, level, np.ones_like(level), phase.number, scale, variance, learn=False
         )
 
-    def learn(
-        self,
-        counts: Singles,
-        trust: Singles,
-        phase: Phase,
-        scale: float,
-        variance: Singles,
-        calm: bool,
-    ) -> None:
-        number, visits = phase.number, self.visits[phase.number]
-        pairs = self._ledger.pairs
-        level = pairs["level"]
-        if not self.first_turn:
-            if self._is_new(number):
-                # The level follows the new phases meanwhile, so they are measured against a copy.
-                if not self.on_trial:
-                    pairs["level_before_trial"][:] = level
-                self.on_trial, level = sorted({*self.on_trial, number}), pairs["level_before_trial"]
-            self._measure(counts, level, trust, number, scale, variance, calm=calm)
-            self.visits[number] += 1
+    def learn(self, seen: Comparison, phase: Phase, variance: Singles, calm: bool) -> None:
+        number, pairs = phase.number, self._ledger.pairs
+        level, scale = pairs["level"], seen.scale * max(total_of(seen.forecast), 1e-3)
+        if self.first_turn:
+            self._keep_shares(seen, number, scale)
+            self.first_turn -= 1
+            if not self.first_turn:
+                self._turn_shares_into_deviations(level, scale, variance)
             return
-        # The level is not known yet, so the shares themselves are kept; negative means left out.
-        shares = self._stores[PAIRS]["season"][number]
-        shares += (np.where(trust > 0, counts / scale, -1e-20) - shares) / (visits + 1)
+        if self._is_new(number):
+            # The level follows the new phases meanwhile, so they are measured against a copy.
+            if not self.on_trial:
+                pairs["level_before_trial"][:] = level
+            self.on_trial, level = sorted({*self.on_trial, number}), pairs["level_before_trial"]
+        self._measure(seen.counts, level, seen.trust, number, scale, variance, calm=calm)
         self.visits[number] += 1
-        self.first_turn -= 1
-        if not self.first_turn:
-            self._turn_shares_into_deviations(level, scale, variance)
 
     def end_trial(self, keep: bool) -> None:
         for number in [] if keep else self.on_trial:
-            self.visits[number], self.covariance[number] = 0, 0
-            for table in self._tables(number):
-                table[:] = 0
+            self._forget(number)
         self.on_trial = []
 
     def _is_new(self, number: int) -> bool:
@@ -122,13 +110,27 @@ class Season(Saved):
     def _number(self, phase: Phase) -> int:
         return phase.stand_in if self._is_new(phase.number) else phase.number
 
+    def _keep_shares(self, seen: Comparison, number: int, scale: float) -> None:
+        """The level is not known yet, so the shares themselves are kept, and who was there."""
+        shares = self._stores[PAIRS]["season"][number]
+        self.visits[number] += 1
+        shares += (seen.counts / scale - shares) / self.visits[number]
+        for axis in (ROWS, COLUMNS):
+            self._stores[axis]["season_visits"][number] += seen.node_trust[axis] > 0
+
     def _turn_shares_into_deviations(self, level: Singles, scale: float, variance: Singles) -> None:
-        for number, shares in enumerate(self._stores[PAIRS]["season"]):
-            if self.visits[number]:
-                counts, trust = shares * np.float32(scale), (shares >= 0).astype(np.float32)
-                shares[:], self.visits[number] = 0, 0
-                self._measure(counts, level, trust, number, scale, variance)
-                self.visits[number] = 1
+        for number in np.flatnonzero(self.visits).tolist():
+            tables = self._tables(number)
+            counts = tables[PAIRS] * np.float32(scale)
+            was_there = lesser(self._ledger.grid, *tables[VISITS:]) == self.visits[number]
+            self._forget(number)
+            self._measure(counts, level, was_there.astype(np.float32), number, scale, variance)
+            self.visits[number] = 1
+
+    def _forget(self, number: int) -> None:
+        self.visits[number], self.covariance[number] = 0, 0
+        for table in self._tables(number):
+            table[:] = 0
 
     def _measure(
         self,

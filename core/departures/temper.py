@@ -18,10 +18,10 @@ from flowshift.core.packing import Saved
 HISTORY = 96
 LEAST_HISTORY = 6
 MIDDLE, TEMPERATURE = 0, 1
-TAIL_BITS = 2.1  # that honest evidence may gain from its median to its seventh octile
+TAIL_BITS = 2.6  # that honest evidence may gain from its median to its seventh octile
 JOIN_BITS = 3.0  # for saying that one more kind of evidence takes part
-UNUSUAL = 1.5  # standard deviations of distance beyond which the discount is given back,
-REFUND_BITS = 6.0  # times the square of the excess
+UNUSUAL = 1.7  # standard deviations of distance beyond which the discount is given back,
+REFUND_BITS = 4.0  # times the square of the excess
 
 
 class Temper(Saved):
@@ -114,11 +114,11 @@ def _fit(ordered: Floats, count: int, terms: Floats, pairs: int) -> None:
             terms[TEMPERATURE, kind] = (octile - median) / (TAIL_BITS - 1)
             continue
         # The upper quartile bounds the octile, in case incidents have filled the top.
-        octile = min(octile, 3 * (max(ordered[kind, 3 * count // 4], 0.0) + 3))
+        octile = min(octile, 2 * (max(ordered[kind, 3 * count // 4], 0.0) + 3))
         terms[TEMPERATURE, kind] = max((octile - terms[MIDDLE, kind]) / TAIL_BITS, median / 5)
         if kind < PAIR:
             common = max(common, terms[TEMPERATURE, kind])  # misfit of one kind warns of the others
-    doubt = 1 + 6 / count + 8 / pairs  # a short record, or few pairs, leave the noise uncertain
+    doubt = 1 + 10 / count + 8 / pairs  # a short record, or few pairs, leave the noise uncertain
     for kind in range(DISTANCE):
         terms[TEMPERATURE, kind] = doubt * max(terms[TEMPERATURE, kind], common)
     for kind in range(DISTANCE, KINDS):
