@@ -183,6 +183,19 @@ def test_forgetting_rare_pairs_raises_nothing():
     assert (np.diff(sizes) < 0).any()
 
 
+@pytest.mark.parametrize("count", [1, 1000])
+def test_a_stream_that_never_varies_shows_each_change(count):
+    usual = np.full((10, 10), float(count))
+    moved = scaled(usual, BLOCK, 2)
+    results = watch([usual] * 40 + [moved] * 30 + [scaled(moved, np.s_[7], 2)] * 3, days(73))
+    assert [event.period for event in events(results)] == [days(73)[40], days(73)[70]]
+
+
+def test_one_more_count_in_a_stream_that_never_varies_is_no_change():
+    usual = np.full((10, 10), 5.0)
+    assert story(watch([usual] * 40 + [scaled(usual, (0, 0), 1.2), usual] * 5)) == []
+
+
 def test_the_least_effect_is_respected():
     usual = rates(0, mean=100_000)
     matrices = draw(0, [usual] * 30 + [scaled(usual, BLOCK, 1.05)] * 10, noise=0)

@@ -3,13 +3,14 @@
 import sqlite3
 import struct
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import zstandard
 from daemons import wait_until
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.admin import ConfigResource
+from kafka.errors import TopicAlreadyExistsError
 from traffic import expected_alerts, values
 
 from flowshift.core import Detector, Flows
@@ -162,7 +163,8 @@ def test_a_topic_that_was_made_again_is_read_from_its_start(site):
     with site.admin() as admin:
         admin.delete_topics([site.topic])
         wait_until(lambda: not admin.list_group_offsets(site.group)[site.group])
-        admin.create_topics([site.topic], wait_for_metadata=True)
+        with suppress(TopicAlreadyExistsError):  # a client's look-up may have made it again
+            admin.create_topics([site.topic], wait_for_metadata=True)
     with KafkaProducer(bootstrap_servers=site.address) as producer:
         for value in RECORDS[30:]:
             producer.send(site.topic, value, b"s")
