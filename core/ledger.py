@@ -254,10 +254,10 @@ def _enter_known(
     for k in range(len(given_counts)):
         if given_counts[k] == 0:
             continue
-        row, column = source_ids[given_rows[k]], target_ids[given_columns[k]]
+        row, column = source_ids[np.uint32(given_rows[k])], target_ids[np.uint32(given_columns[k])]
         # Flows mostly come in the stored order, so the next few pairs are tried before the hash.
         pair, end = following, min(following + 4, len(rows))
-        while pair < end and (columns[pair] != column or rows[pair] != row):
+        while pair < end and (columns[np.uint64(pair)] != column or rows[np.uint64(pair)] != row):
             pair += 1
         if pair == end:
             pair = buckets[_bucket(buckets, rows, columns, row, column)] - 1
@@ -265,7 +265,7 @@ def _enter_known(
             new[new_count] = k
             new_count += 1
         else:
-            counts[pair] += given_counts[k]
+            counts[np.uint64(pair)] += given_counts[k]
             following = pair + 1
     return new[:new_count]
 

@@ -174,11 +174,17 @@ def _leave_rest(
         fitted[pair] *= f32(scale) * forecast[pair]
         own = f32(1) + OWN_RECORD * noisiness[pair]
         weight[pair] = trust[pair] / (own * dispersion(fitted[pair], linear, square, quantum))
-    peak = f32(0)
+    strays = np.empty_like(counts)
     for pair in range(len(counts)):
         expected[pair] = weight[pair] * fitted[pair]
         due, count, lump = expected[pair], weight[pair] * counts[pair], weight[pair] * quantum
         spread = np.sqrt(due + lump * lump + f32(1e-12))
         observed[pair] = min(max(count, due - reach * spread), due + reach * spread)
-        peak = max(peak, abs(count - due) / spread)
-    return float(peak)
+        strays[pair] = abs(count - due) / spread
+    # Floats that are not negative sort as their bits do, and a maximum of integers vectorises.
+    as_bits, peak = strays.view(np.int32), np.zeros(1, np.int32)
+    largest = peak[0]
+    for pair in range(len(as_bits)):
+        largest = max(largest, as_bits[pair])
+    peak[0] = largest
+    return float(peak.view(np.float32)[0])

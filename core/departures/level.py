@@ -15,7 +15,6 @@ from flowshift.core.packing import Saved
 LONGEST_MEMORY = 49  # periods
 SHORT_MEMORY = 3.5  # a forecast that rests on fewer periods takes every count at face value
 MOST_GAIN = 0.45
-
 MOST_NODE_GAIN = 0.6
 
 
