@@ -13,6 +13,11 @@ from unittest.mock import patch as patched
 
 import httpx
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import (
+    CoordinatorLoadInProgressError,
+    CoordinatorNotAvailableError,
+    NotCoordinatorError,
+)
 from programs import free_port
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -218,7 +223,14 @@ class Site:
         ends = ends or self.ends(self.topic)
 
         def is_drained():
-            offsets = admin.list_group_offsets(self.group)[self.group]
+            try:
+                offsets = admin.list_group_offsets(self.group)[self.group]
+            except (
+                CoordinatorNotAvailableError,
+                CoordinatorLoadInProgressError,
+                NotCoordinatorError,
+            ):
+                return False  # a new broker is still making its offsets topic
             done = {source.partition: each.offset for source, each in offsets.items()}
             return all(done.get(number, 0) >= end for number, end in ends.items())
 
