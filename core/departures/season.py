@@ -96,7 +96,11 @@ class Season(Saved):
             if not self.on_trial:
                 pairs["level_before_trial"][:] = level
             self.on_trial, level = sorted({*self.on_trial, number}), pairs["level_before_trial"]
-        self._measure(seen.counts, level, seen.trust, number, scale, variance, calm=calm)
+        trust = seen.trust
+        if not calm and self.visits[number] > 1:
+            # A newcomer's rise would be all that its mean rests on, and echo one turn later.
+            trust = trust * (lesser(self._ledger.grid, *self._tables(number)[VISITS:]) > 0)
+        self._measure(seen.counts, level, trust, number, scale, variance, calm=calm)
         self.visits[number] += 1
 
     def end_trial(self, keep: bool) -> None:
