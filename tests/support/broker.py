@@ -2,6 +2,7 @@
 
 import argparse
 import base64
+import fcntl
 import os
 import shutil
 import signal
@@ -39,10 +40,16 @@ def fetch_jars():
     for program in ["java"] if jars.exists() else ["java", "mvn"]:
         if not shutil.which(program):
             raise BrokerUnavailableError(f"Kafka needs Java 17 and Maven; {program} is missing")
-    if jars.exists():
-        return jars
-    print(f"Fetching Apache Kafka {KAFKA_VERSION} into {jars}", file=sys.stderr)
     _CACHE.mkdir(parents=True, exist_ok=True)
+    with (_CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # parallel test workers all ask at once
+        if not jars.exists():
+            _fetch_into(jars)
+    return jars
+
+
+def _fetch_into(jars):
+    print(f"Fetching Apache Kafka {KAFKA_VERSION} into {jars}", file=sys.stderr)
     dependencies = "".join(
         f"<dependency><groupId>{group}</groupId><artifactId>{name}</artifactId>"
         f"<version>{version}</version></dependency>"
@@ -56,7 +63,6 @@ def fetch_jars():
         )
         _run(["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"], work)
         Path(work, "jars").rename(jars)
-    return jars
 
 
 def _run(command, folder):
