@@ -40,6 +40,7 @@ _STREAM_GAUGES = (
     ("period_length_seconds", _IF_DATED.format("period_step"), "Usual gap between periods"),
     ("last_update_timestamp_seconds", "updated_at", "When the last period was taken in"),
     ("last_change_timestamp_seconds", "alerted_at", "When a live change was raised, if it stands"),
+    ("last_model_failure_timestamp_seconds", "failed_at", "When the model last failed"),
 )
 
 
@@ -65,6 +66,7 @@ class Metrics:
         self.events = counter("events_total", "Events raised", "kind")
         self.rejected = counter("rejected_records_total", "Records sent to dead letters", "reason")
         self.repeated = counter("repeated_records_total", "Exact copies of the record before")
+        self.model_failures = counter("model_failures_total", "Models that failed and began again")
         self.update_duration = timing("update_duration_seconds", "Time to score one period")
         self.loaded_streams = gauge("loaded_streams", "Streams whose detector is in memory")
         self.loaded_bytes = gauge("loaded_streams_bytes", "Estimated memory of those streams")

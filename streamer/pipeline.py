@@ -9,6 +9,7 @@ from flowshift.core.errors import FlowError, LatePeriodError, RepeatedPeriodErro
 from flowshift.core.events import Result
 from flowshift.core.flows import Flows
 from flowshift.core.periods import Period, format_period, instant
+from flowshift.streamer.text import printable
 
 if TYPE_CHECKING:
     from flowshift.core.detector import Detector
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _DAY = 86_400_000_000
 _LEAP_STEPS = 100
 _HORIZON_YEARS = 5
+_REASON_LENGTH = 200
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,22 @@ class Pipeline:
             return Refusal(period, "late", str(error))
         except FlowError as error:
             return Refusal(period, "invalid", str(error))
+
+
+def failure_reason(result: Result) -> str:
+    """`Result.failure` as one short line: an exception's message may be anything."""
+    return printable(result.failure or "")[:_REASON_LENGTH]
+
+
+def failure_sentence(period: int | str, reason: str, is_learning: bool = True) -> str:
+    outcome = "is learning again" if is_learning else "has learned again"
+    return f"The model failed in period {period} ({reason}), and {outcome}"
+
+
+def failure_note(stream: str, result: Result) -> str:
+    """For a log or a terminal."""
+    sentence = failure_sentence(format_period(result.period), failure_reason(result))
+    return f"Stream {stream!r}: {sentence}"
 
 
 def _refusal(period: Period, reason: Literal["repeated", "future"], why: str) -> Refusal:

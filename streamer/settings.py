@@ -23,6 +23,7 @@ from flowshift.streamer.errors import UserError
 from flowshift.streamer.kafka.settings import KafkaSettings, Name
 from flowshift.streamer.raw.settings import RawSettings
 from flowshift.streamer.store.settings import Retention
+from flowshift.streamer.validation import NO_SUCH_SETTING, mistakes
 from flowshift.streamer.web.links import DEFAULT_LISTEN
 from flowshift.streamer.web.settings import WebSettings, split_address
 
@@ -107,8 +108,7 @@ def load_settings(path: Path | None = None, flags: Mapping[str, Any] | None = No
     except SettingsError as error:
         problems.append(str(error))
     except ValidationError as error:
-        for problem in error.errors(include_input=False):
-            problems.append(_describe(problem["loc"], problem["type"], problem["msg"]))
+        problems += [_describe(name, message) for name, message in mistakes(error).items()]
     if problems:
         raise UserError("wrong settings:\n  " + "\n  ".join(problems))
     return settings
@@ -154,15 +154,12 @@ def _unknown_variables() -> Iterator[str]:
         if section not in known:
             guess = _closest(name.replace("__", "."))
             hint = guess and f"; did you mean {_PREFIX}{guess.upper().replace('.', '__')}?"
-            yield f"{variable}: there is no such setting{hint}"
+            yield f"{variable}: {NO_SUCH_SETTING}{hint}"
 
 
-def _describe(place: tuple[int | str, ...], kind: str, message: str) -> str:
-    name = ".".join(map(str, place))
-    if kind == "extra_forbidden":
-        guess = _closest(name)
-        message = "there is no such setting" + (guess and f"; did you mean {guess}?")
-    message = message.removeprefix("Value error, ")
+def _describe(name: str, message: str) -> str:
+    if message == NO_SUCH_SETTING and (guess := _closest(name)):
+        message += f"; did you mean {guess}?"
     return f"{name}: {message}" if name else message
 
 

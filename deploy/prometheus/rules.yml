@@ -25,6 +25,12 @@ groups:
         annotations:
           summary: Stream {{ $labels.stream }} is not watched, as its state cannot be used
 
+      - alert: FlowshiftModelFailed
+        expr: sum by (job) (increase(flowshift_model_failures_total[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A stream's model failed, and is learning again; the log and the page name the stream
+
   - name: flowshift-input
     rules:
       - record: job_topic:flowshift_lag_records:sum

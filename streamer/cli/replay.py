@@ -45,12 +45,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", choices=["default", "paper"], help="`paper` is TREE as published")
     add(
         "--false-alert-every",
-        metavar="PERIODS",
-        help="sensitivity (default: 1000); 100,1000,10000 compares three, and shows the first",
+        metavar="TIME",
+        help="sensitivity, as a time or a number of periods (default: the rarer of 30d and 1000); "
+        "7d,30d,5000 compares three, and shows the first",
     )
     add("--min-effect", metavar="SHARE", help="least rise or fall worth an alert (default: 0.1)")
     add("--season", metavar="PERIODS", help="length of the rhythm, `auto` (default) or `none`")
-    add("--period-length", metavar="LENGTH", help="such as PT5M (default: from the timestamps)")
+    add("--period-length", metavar="LENGTH", help="such as 5m (default: from the timestamps)")
     add_file_arguments(parser)
 
 
@@ -119,18 +120,18 @@ def _detector_settings(
     from pydantic import ValidationError
 
     from flowshift.core.settings import DetectorSettings
+    from flowshift.streamer.validation import mistakes
 
     values: dict[str, Any] = settings.detector.model_dump() if settings else {}
     flags = {name: getattr(arguments, name) for name in DetectorSettings.model_fields}
     values |= {name: value for name, value in flags.items() if value is not None}
     given = arguments.false_alert_every
-    for choice in [{"false_alert_every": n} for n in given.split(",")] if given else [{}]:
+    for choice in [{"false_alert_every": n.strip()} for n in given.split(",")] if given else [{}]:
         try:
             yield DetectorSettings.model_validate(values | choice)
         except ValidationError as error:
-            name = error.errors()[0]["loc"][0]
-            problems = ", or ".join(e["msg"] for e in error.errors() if e["loc"][0] == name)
-            raise UserError(f"--{str(name).replace('_', '-')}: {problems}") from None
+            name, message = next(iter(mistakes(error).items()))
+            raise UserError(f"--{name.replace('_', '-')}: {message}") from None
 
 
 def _outputs(arguments: argparse.Namespace, stack: ExitStack) -> list["Observer"]:

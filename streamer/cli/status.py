@@ -64,15 +64,14 @@ def _show(page: dict[str, Any]) -> None:
         pad_edge=False,
     )
     for stream in page["items"]:
-        state, event, scores = stream["state"], stream["last_event"], stream["recent_scores"]
+        state, scores = stream["state"], stream["recent_scores"]
         progress = f" {int(100 * stream['warm_up'])}%" if state == "warming_up" else ""
-        news = stream["error"] or (f"{event['period']}: {event['summary']}" if event else "")
         table.add_row(
             Text(printable(stream["name"])),
             Text(state.replace("_", " ") + progress, _STYLES[state]),
             "" if stream["last_period"] is None else str(stream["last_period"]),
-            f"{scores[-1]:,.1f}" if scores else "",
-            Text(printable(news)),
+            f"{scores[-1]:,.1f}" if scores and scores[-1] is not None else "",
+            Text(printable(_news(stream))),
         )
     if table.rows:
         with console.capture() as captured:
@@ -84,3 +83,12 @@ def _show(page: dict[str, Any]) -> None:
         print(f"The first {len(table.rows)} of {page['total']:,} are shown; --all lists the rest.")
     elif counts and not page["total"]:
         print("None has that in its name.")
+
+
+def _news(stream: dict[str, Any]) -> str:
+    failure, event = stream.get("failure"), stream["last_event"]
+    if stream["error"]:
+        return str(stream["error"])
+    if failure and failure["is_latest"]:
+        return str(failure["summary"])
+    return f"{event['period']}: {event['summary']}" if event else ""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flowshift.core.detector import Detector
 from flowshift.streamer.files.reader import read_flows
-from flowshift.streamer.pipeline import Pipeline, Refusal
+from flowshift.streamer.pipeline import Pipeline, Refusal, failure_note
 from flowshift.streamer.settings import Settings
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.tables import Store
@@ -31,6 +31,8 @@ def prime(path: Path, primer: Store, settings: Settings, begun: Container[str]) 
                 if isinstance(outcome, Refusal):
                     log.warning("Stream %r in %s: %s", name, path, outcome.message)
                     continue
+                if outcome.failure:
+                    log.error("%s", failure_note(name, outcome))
                 recorder.record(detector, outcome, is_news=False)
                 if detector.periods % _PERIODS_PER_COMMIT == 0:
                     recorder.commit()

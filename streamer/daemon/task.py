@@ -14,6 +14,7 @@ from flowshift.streamer.daemon.stream import Rejection, Stream
 from flowshift.streamer.delivery.records import Arrival, alert_record
 from flowshift.streamer.kafka.stage import Outbox, Record, State
 from flowshift.streamer.metrics import Metrics
+from flowshift.streamer.pipeline import failure_note
 from flowshift.streamer.records.limits import MAX_STREAMS
 from flowshift.streamer.records.names import stream_name
 from flowshift.streamer.settings import Settings
@@ -175,6 +176,10 @@ class DetectionTask:
             )
             self._event_kinds.append(event.kind)
             is_news = ("ce_history", b"true") not in headers
+        if result.failure:
+            self._outbox.after_commit(self._around.metrics.model_failures.inc)
+            note = failure_note(stream.detector.stream, result)
+            self._outbox.after_commit(partial(log.error, "%s", note))
         self._recorder.record(stream.detector, result, is_news)
         self._periods += 1
 

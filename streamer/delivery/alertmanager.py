@@ -12,7 +12,7 @@ from flowshift.streamer.delivery.records import Alert, rfc3339
 from flowshift.streamer.delivery.settings import ReceiverSettings
 
 RESEND_SECONDS = 60.0
-# Alertmanager tells nobody of an alert that has ended by the time it looks. A change and its
+# Alertmanager tells nobody of an alert that has ended by the time it looks. An alert and its
 # `reverted` that leave a backlog together are therefore kept this far apart.
 LEAST_FIRING_SECONDS = 5.0
 _PATH = "/api/v2/alerts"
@@ -40,7 +40,14 @@ class Alertmanager(Receiver):
         if alert.event.resolves is None:
             self._put([_Firing(alert, now, now + self.memory_seconds, now)])
             return
-        ending = self._ending(alert, now)
+        if firing := self._firing.get(alert.event.resolves):
+            ending = _ended(firing, now)
+        elif alert.resolved_kind:
+            # Most likely it has run out. But one that was sent late, or under a longer
+            # `firing_for`, is not recalled after a restart and fires still.
+            ending = _Firing(alert, now, now, now)
+        else:
+            return
         if ending.ends <= now:
             self._put([ending])
         else:
@@ -52,8 +59,8 @@ class Alertmanager(Receiver):
             due = time.time() + LEAST_FIRING_SECONDS
             ends = alert.raised + self.memory_seconds
             self._firing[alert.event.id] = _Firing(alert, alert.raised, ends, due)
-        else:
-            self._firing[alert.event.resolves] = self._ending(alert, alert.raised)
+        elif firing := self._firing.get(alert.event.resolves):
+            self._firing[alert.event.resolves] = _ended(firing, alert.raised)
 
     def forget(self, partition: int) -> None:
         self._firing = {
@@ -67,13 +74,6 @@ class Alertmanager(Receiver):
         if due := [firing for firing in self._firing.values() if firing.due <= now]:
             self._put(due[:_BATCH])
 
-    def _ending(self, reverted: Alert, now: float) -> _Firing:
-        change = self._firing.get(reverted.event.resolves or "")
-        if change is None:
-            return _Firing(reverted, now, now, now)
-        ends = max(now, change.sent + LEAST_FIRING_SECONDS)
-        return replace(change, ends=ends, due=ends)
-
     def _put(self, batch: list[_Firing]) -> None:
         now = time.time()
         self._post(orjson.dumps([self._describe(firing) for firing in batch]))
@@ -86,8 +86,8 @@ class Alertmanager(Receiver):
 
     def _describe(self, firing: _Firing) -> dict[str, Any]:
         event, url = firing.alert.event, firing.alert.url
-        # The labels are the alert's identity, so `reverted` takes those of its change.
-        kind = "change" if event.resolves else event.kind
+        # The labels are the alert's identity, so `reverted` takes those of the one that it ends.
+        kind = firing.alert.resolved_kind or event.kind
         labels = {
             "alertname": f"Flowshift{kind.title()}",
             "stream": event.stream,
@@ -98,10 +98,17 @@ class Alertmanager(Receiver):
             "period": str(event.period),
             "detected_at": str(event.detected_at),
             "score": f"{event.score:.1f}",
+            "escalates": event.escalates,
+            "url": url,
         }
         return {
             "labels": self._labels | labels,
-            "annotations": annotations | ({"url": url} if url else {}),
+            "annotations": {name: text for name, text in annotations.items() if text},
             "startsAt": rfc3339(min(firing.alert.raised, firing.sent, firing.ends - 1)),
             "endsAt": rfc3339(firing.ends),
         } | ({"generatorURL": url} if url else {})
+
+
+def _ended(firing: _Firing, now: float) -> _Firing:
+    ends = max(now, firing.sent + LEAST_FIRING_SECONDS)
+    return replace(firing, ends=ends, due=ends)

@@ -4,7 +4,7 @@ import logging
 import random
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from dataclasses import replace
 
 from flowshift.streamer.delivery.metrics import ReceiverMetrics
 from flowshift.streamer.delivery.receiver import DeliveryError, Receiver
@@ -16,8 +16,9 @@ FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 30.0
 LONGEST_RETRY_AFTER_SECONDS = 300.0
 REFUSALS = 3
-# The ids are committed beside the offset, where a broker allows 4,096 characters.
-_OPEN_CHANGES = 150
+_OPEN_ALERTS = 10_000  # an incident that stays has no end, so the oldest must give way
+_NOTE_LENGTH = 4000  # a broker allows 4,096 characters beside an offset
+_NOTE_VERSION = "v1"
 
 
 class Outbox:
@@ -26,9 +27,8 @@ class Outbox:
         self._name = name
         self._metrics = metrics
         self._queue: deque[Alert] = deque()
-        self._open_changes: defaultdict[int, deque[str]] = defaultdict(
-            lambda: deque(maxlen=_OPEN_CHANGES)
-        )
+        # By partition and id, oldest first: the kinds of those that were sent and have not ended.
+        self._open: defaultdict[int, dict[str, str]] = defaultdict(dict)
         self._refusals: Counter[str] = Counter()
         self._overtaken: set[str] = set()
         self._wait = 0.0
@@ -51,16 +51,26 @@ class Outbox:
     def first_offset(self, partition: int) -> int | None:
         return next((alert.offset for alert in self._queue if alert.partition == partition), None)
 
-    def open_changes(self, partition: int) -> list[str]:
-        """The latest changes that the receiver was told of and that have not gone back."""
-        return list(self._open_changes[partition])
+    def note(self, partition: int) -> str:
+        """The latest open alerts, to commit beside the offset: `ID:KIND`, or `ID` for a change."""
+        words: deque[str] = deque()
+        room = _NOTE_LENGTH
+        for name, kind in reversed(self._open[partition].items()):
+            word = name if kind == "change" else f"{name}:{kind}"
+            if (room := room - len(word) - 1) < 0:
+                break
+            words.appendleft(word)
+        return " ".join([_NOTE_VERSION, *words])
 
-    def adopt(self, partition: int, open_changes: Iterable[str]) -> None:
-        self._open_changes[partition].extend(open_changes)
+    def adopt(self, partition: int, note: str) -> None:
+        version, *words = note.split(" ")
+        for word in words if version == _NOTE_VERSION else ():
+            name, _, kind = word.partition(":")
+            self._open[partition][name] = kind or "change"
 
     def forget(self, partition: int) -> None:
         self._queue = deque(alert for alert in self._queue if alert.partition != partition)
-        self._open_changes.pop(partition, None)
+        self._open.pop(partition, None)
         self._refusals.clear()
         self._overtaken.clear()
         self.receiver.forget(partition)
@@ -82,13 +92,15 @@ class Outbox:
 
     def _send_next(self) -> None:
         alert = self._next_in_line()
-        if not self._is_wanted(alert):
+        resolved_kind = self._open[alert.partition].get(alert.event.resolves or "")
+        # Whoever was paged hears of the end too, however late it is found.
+        if alert.history and not resolved_kind:
             self._remove(alert)
             self._metrics.history.inc()
             log.info("alert %s is history, and is not sent to %s", alert.event.id, self._name)
             return
         try:
-            self.receiver.send(alert)
+            self.receiver.send(replace(alert, resolved_kind=resolved_kind))
         except DeliveryError as error:
             if not error.refused:
                 raise
@@ -110,28 +122,26 @@ class Outbox:
         oldest = self._queue[0]
         if self._refusals[oldest.event.id] < REFUSALS or oldest.event.id in self._overtaken:
             return oldest
-        # A `reverted` never overtakes, or its change would be left firing.
+        # A `reverted` never overtakes, or its alert would be left firing.
         others = (alert for alert in self._queue if not (alert.history or alert.event.resolves))
         return min([oldest, *others], key=lambda alert: self._refusals[alert.event.id])
 
     def _delivered(self, alert: Alert) -> None:
         self._remove(alert)
         self._overtaken = set(self._refusals)
-        event, open_changes = alert.event, self._open_changes[alert.partition]
-        if event.kind == "change":
-            open_changes.append(event.id)
-        elif event.resolves and event.resolves in open_changes:
-            open_changes.remove(event.resolves)
+        event, still_open = alert.event, self._open[alert.partition]
+        if event.resolves:
+            still_open.pop(event.resolves, None)
+        else:
+            still_open[event.id] = event.kind
+            if len(still_open) > _OPEN_ALERTS:
+                del still_open[next(iter(still_open))]
         self._metrics.delivered.inc()
         self._recovered()
 
     def _remove(self, alert: Alert) -> None:
         self._queue.remove(alert)
         self._refusals.pop(alert.event.id, None)
-
-    def _is_wanted(self, alert: Alert) -> bool:
-        # Whoever was paged hears of the end too, however late it is found.
-        return not alert.history or alert.event.resolves in self._open_changes[alert.partition]
 
     def _recovered(self) -> None:
         if self.failing:

@@ -58,6 +58,7 @@ class Headline(msgspec.Struct, frozen=True):
     score: float
     summary: str
     resolves: _Id | None = None
+    escalates: _Id | None = None
 
 
 _HEADLINE = msgspec.json.Decoder(Headline)
@@ -74,6 +75,7 @@ class Alert:
     history: bool
     partition: int
     offset: int
+    resolved_kind: str | None = None  # of the alert that it ends, if the receiver was told of that
 
     @classmethod
     def from_record(cls, record: Any) -> Self:

@@ -17,6 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from flowshift.core.durations import Duration
+
 _ReceiverName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 _LabelName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _CONFIG = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
@@ -83,12 +85,11 @@ class ReceiverSettings(BaseModel):
 class DeliverySettings(BaseModel):
     model_config = _CONFIG
 
-    max_delay: timedelta = Field(
+    max_delay: Duration = Field(
         timedelta(hours=6),
-        gt=timedelta(0),
         description="longest outage whose alerts still page; older ones count as history",
     )
-    firing_for: timedelta = Field(
+    firing_for: Duration = Field(
         timedelta(hours=1),
         ge=timedelta(minutes=1),
         le=timedelta(days=30),

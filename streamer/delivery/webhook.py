@@ -35,10 +35,12 @@ class Webhook(Receiver):
 def slack_message(alert: Alert) -> dict[str, Any]:
     """Slack shows `blocks`. Its notifications, and chat servers that imitate it, show `text`."""
     event = alert.event
-    title = _TITLES.get(event.kind, event.kind)
+    title = _TITLES.get(event.kind, event.kind) + (" further" if event.escalates else "")
     plain = f"{title} in {event.stream} at {event.period}\n{event.summary}"
     # A node's name must not become a link or call a whole channel.
     inert = plain.replace("@", "@\N{ZERO WIDTH SPACE}").replace("](", "]\N{ZERO WIDTH SPACE}(")
+    # Nor, at the start of a line, a heading, a list or a quotation.
+    inert = inert.replace("\n", "\n\N{ZERO WIDTH SPACE}")
     text = html.escape(inert, quote=False)
     sections = [{"type": "plain_text", "text": plain[:_SLACK_SECTION_LENGTH], "emoji": False}]
     if alert.url:

@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 _QUEUE_LENGTH = 1000
 _TIMEOUT_MS = 10_000
-_NOTE_VERSION = "v1"
 
 
 @dataclass
@@ -121,8 +120,7 @@ class DeliveryWorker:
             resume = offset_at(self._max_delay)
         else:
             resume = saved.offset
-            version, *open_changes = (saved.metadata or "").split(" ")
-            self._outbox.adopt(partition.partition, open_changes * (version == _NOTE_VERSION))
+            self._outbox.adopt(partition.partition, saved.metadata or "")
             if resume < consumer.beginning_offsets([partition], _TIMEOUT_MS)[partition]:
                 log.warning("%s: retention has removed records that it had yet to read", self.name)
         memory = self._outbox.receiver.memory_seconds
@@ -160,7 +158,7 @@ class DeliveryWorker:
             waiting = self._outbox.first_offset(partition)
             offset = max(place.read_to, place.resumed_at) if waiting is None else waiting
             if offset != place.committed:
-                note = " ".join([_NOTE_VERSION, *self._outbox.open_changes(partition)])
+                note = self._outbox.note(partition)
                 offsets[TopicPartition(self._topic, partition)] = OffsetAndMetadata(
                     offset, note, -1
                 )

@@ -17,7 +17,7 @@ from flowshift.streamer.daemon.signals import stop_on_signals
 from flowshift.streamer.demo import FLIGHTS
 from flowshift.streamer.files.reader import read_flows
 from flowshift.streamer.metrics import Metrics
-from flowshift.streamer.pipeline import Pipeline
+from flowshift.streamer.pipeline import Pipeline, failure_note
 from flowshift.streamer.settings import Settings
 from flowshift.streamer.store.keys import key_of
 from flowshift.streamer.store.recorder import Recorder
@@ -67,6 +67,9 @@ def play(settings: Settings, folder: Path, days_per_second: float, then_exit: bo
                 recorder.save(detector)
                 recorder.commit()
                 metrics.count_periods(1, [event.kind for event in outcome.events])
+                if outcome.failure:
+                    metrics.model_failures.inc()
+                    console.print(failure_note(STREAM, outcome))
                 for event in outcome.events:
                     console.print(_line(event))
                 if stop.wait(1 / days_per_second if days_per_second else 0):

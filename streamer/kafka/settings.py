@@ -14,6 +14,8 @@ from pydantic import (
     model_validator,
 )
 
+from flowshift.streamer.validation import Seconds
+
 _SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?")
 
 
@@ -55,10 +57,10 @@ class KafkaSettings(BaseModel):
     )
     sasl_username: str | None = Field(None, description="who logs in")
     sasl_password: SecretStr | None = Field(None, description="that user's password")
-    session_timeout: float = Field(
+    session_timeout: Seconds = Field(
         10, ge=1, le=300, description="seconds of silence before an instance's streams move"
     )
-    max_poll_interval: float = Field(
+    max_poll_interval: Seconds = Field(
         300, ge=1, le=86_400, description="seconds that one batch may take before they move"
     )
 

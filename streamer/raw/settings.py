@@ -5,8 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from flowshift.core.durations import Duration
 from flowshift.streamer.buckets import Buckets, parse_zone
 from flowshift.streamer.kafka.settings import Name
+from flowshift.streamer.validation import DurationOrZero
 
 _FieldName = Annotated[str, Field(min_length=1)]
 
@@ -17,10 +19,10 @@ class RawSettings(BaseModel):
     topic: Name = Field(description="topic that holds single flows as JSON")
     every: str = Field(description="length of a period, such as 30s, 5m, 1h, 1d, 1w or 1mo")
     timezone: str = Field("UTC", description="zone of the periods, and of times without one")
-    grace: timedelta = Field(
-        timedelta(minutes=1), ge=timedelta(0), description="how long a period waits for late events"
+    grace: DurationOrZero = Field(
+        timedelta(minutes=1), description="how long a period waits for late events"
     )
-    idle: timedelta = Field(
+    idle: Duration = Field(
         timedelta(seconds=30),
         ge=timedelta(seconds=1),
         description="silence after which a partition, or a period in the past, counts as complete",

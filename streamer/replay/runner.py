@@ -8,7 +8,7 @@ from flowshift.core.flows import Flows
 from flowshift.core.periods import Period
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.compiling import prepare_kernels
-from flowshift.streamer.pipeline import Pipeline, Refusal
+from flowshift.streamer.pipeline import Pipeline, Refusal, failure_note
 
 _MAX_NOTES = 10  # of each kind
 
@@ -39,8 +39,9 @@ class Replay:
         self._observers = observers
         self._say = say
         self._pipelines: dict[str, list[Pipeline]] = {}
-        self._refused = 0
+        self._refused = self._failures = 0
         self._cold: list[str] = []
+        self._failed: set[str] = set()  # these may have alerted before their new warm-up
         prepare_kernels(say)
 
     def push(self, stream: str, period: Period, flows: Flows) -> None:
@@ -63,7 +64,7 @@ class Replay:
             for variant, pipeline in enumerate(pipelines):
                 self._report(variant, pipeline.detector, pipeline.finish())
             detector = pipelines[0].detector
-            if detector.warm_up < 1:
+            if detector.warm_up < 1 and stream not in self._failed:
                 self._cold.append(f"{stream!r:.60} ({detector.warm_up:.0%})")
             for observer in self._observers if detector.periods else ():
                 observer.end_stream(detector)
@@ -74,6 +75,8 @@ class Replay:
             observer.end()
         if self._refused > _MAX_NOTES:
             self._say(f"Left out {self._refused:,} records or periods in all.")
+        if self._failures > _MAX_NOTES:
+            self._say(f"Models failed {self._failures:,} times in all.")
         if self._cold:
             more = len(self._cold) - _MAX_NOTES
             names = ", ".join(self._cold[:_MAX_NOTES]) + (f" and {more:,} more" if more > 0 else "")
@@ -84,8 +87,17 @@ class Replay:
     ) -> None:
         for outcome in outcomes:
             if isinstance(outcome, Result):
+                if outcome.failure:
+                    self._note_failure(variant, detector.stream, outcome)
                 for observer in self._observers:
                     if variant == 0 or observer.sees_all_variants:
                         observer.add(variant, detector, outcome)
             elif variant == 0:
                 self.refuse(f"stream {detector.stream!r:.60}: {outcome.message}")
+
+    def _note_failure(self, variant: int, stream: str, result: Result) -> None:
+        self._failures += 1
+        self._failed.add(stream)
+        if self._failures <= _MAX_NOTES:
+            which = f" (sensitivity {variant + 1})" if len(self._variants) > 1 else ""
+            self._say(failure_note(stream, result) + which)

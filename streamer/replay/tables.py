@@ -4,6 +4,7 @@ import io
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from datetime import timedelta
 from statistics import fmean
 
 from rich import box
@@ -12,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from flowshift.core.detector import Detector
+from flowshift.core.durations import format_duration
 from flowshift.core.events import Result
 from flowshift.core.periods import format_period
 from flowshift.core.settings import DetectorSettings
@@ -33,9 +35,8 @@ class EventTable(Observer):
         for event in result.events:
             began, detected = str(format_period(event.period)), format_period(event.detected_at)
             score = f"{event.score:,.0f}"
-            self._rows.append(
-                (event.stream, began, str(detected), event.kind, score, event.summary)
-            )
+            summary = f"Grown: {event.summary}" if event.escalates else event.summary
+            self._rows.append((event.stream, began, str(detected), event.kind, score, summary))
 
     def end_stream(self, detector: Detector) -> None:
         self._streams += 1
@@ -65,7 +66,7 @@ class ComparisonTable(Observer):
         self, backtest: Backtest, variants: Sequence[DetectorSettings], to_stderr: bool
     ) -> None:
         self._backtest = backtest
-        self._titles = [f"{settings.false_alert_every:,}" for settings in variants]
+        self._titles = [_title(settings.false_alert_every) for settings in variants]
         self._console = _console(to_stderr)
 
     def add(self, variant: int, detector: Detector, result: Result) -> None:
@@ -91,6 +92,12 @@ class ComparisonTable(Observer):
         self._console.print(table)
         if outside := self._backtest.outside():
             self._console.print(f"Incidents outside the replay, and not counted: {outside:,}.")
+
+
+def _title(every: int | timedelta | None) -> str:
+    if every is None:
+        return "default"
+    return format_duration(every) if isinstance(every, timedelta) else f"{every:,}"
 
 
 def _figures(tally: Tally) -> dict[str, str]:

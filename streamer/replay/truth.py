@@ -49,7 +49,8 @@ class Tally:
 class Backtest:
     """An alert is a period with a `change` or a `volume` event.
 
-    It is true if it comes in an incident's first `tolerance` periods, or before the incident's end.
+    It is true if it comes in an incident's first `tolerance` periods, or before the incident's end,
+    or if all that it tells of has had a true alert already, and has grown.
     It finds one incident at most, for a benefit of 1 - delay / tolerance.
     """
 
@@ -61,7 +62,8 @@ class Backtest:
         self._tolerance = tolerance
         self._moment = Window(options).moment
         self._moments: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
-        self._alerts: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+        # By moment: the ids of the first alerts of what it tells of.
+        self._alerts: defaultdict[tuple[str, int], dict[int, set[str]]] = defaultdict(dict)
         self._numbered: set[str] = set()
         self._counted: set[Incident] = set()
 
@@ -71,18 +73,21 @@ class Backtest:
             self._moments[stream].append(moment)
             if isinstance(result.period, int):
                 self._numbered.add(stream)
-        if any(event.kind != "reverted" for event in result.events):
-            self._alerts[stream, variant].append(moment)
+        if firsts := {e.escalates or e.id for e in result.events if e.kind != "reverted"}:
+            self._alerts[stream, variant][moment] = firsts
 
     def end_stream(self, stream: str) -> None:
         moments = self._moments.pop(stream)
         spans = sorted(self._spans(stream, moments), key=lambda span: span[:2])
         for variant, tally in enumerate(self.tallies):
-            alerts = [
-                bisect_right(moments, at) - 1 for at in self._alerts.pop((stream, variant), [])
-            ]
+            raised = self._alerts.pop((stream, variant), {})
+            alerts = [bisect_right(moments, at) - 1 for at in raised]
             tally.alerts += len(alerts)
-            tally.false += sum(not any(a <= at <= b for a, b, _ in spans) for at in alerts)
+            credited: set[str] = set()
+            for at, firsts in zip(alerts, raised.values(), strict=True):
+                if any(a <= at <= b for a, b, _ in spans):
+                    credited |= firsts
+                tally.false += not firsts <= credited
             for first, last, label in spans:
                 hit = next((at for at in alerts if first <= at <= last), None)
                 tally.delays.append((label, None if hit is None else hit - first))

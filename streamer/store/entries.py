@@ -8,7 +8,7 @@ import zstandard
 
 from flowshift.core.errors import StateError
 
-VERSION = 1
+VERSION = 2  # 2 added columns to `streams`; the entries are as they were
 
 Changes = Mapping[str, bytes | None]  # None deletes the key
 
@@ -77,7 +77,7 @@ class Entries:
 
     def _prepare(self) -> None:
         (version,) = self.connection.execute("PRAGMA user_version").fetchone()
-        if version not in (0, VERSION):
+        if not 0 <= version <= VERSION:
             raise StateError(f"{self.path} is in format {version}; this release reads {VERSION}")
         self.connection.executescript(
             "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"

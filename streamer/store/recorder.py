@@ -9,7 +9,8 @@ import orjson
 
 from flowshift.core.errors import StateError
 from flowshift.core.events import Result
-from flowshift.core.periods import format_period, instant
+from flowshift.core.periods import format_period, instant, parse_period
+from flowshift.streamer.pipeline import failure_reason
 from flowshift.streamer.store.entries import Changes, Packed, pack, packed, unpacked
 from flowshift.streamer.store.keys import key_of, parse_key
 from flowshift.streamer.store.settings import Retention
@@ -46,8 +47,14 @@ class Recorder:
         status.last_period = format_period(result.period)
         status.last_instant = instant(result.period)
         status.score, status.total = float(result.score), float(result.total)
-        status.warm_up, status.season = float(result.warm_up), detector.season
-        status.period_step, status.updated_at = detector.period_step, time.time()
+        status.warm_up, status.period_step = float(result.warm_up), detector.period_step
+        status.updated_at = now = time.time()
+        if result.failure:
+            status.failure = failure_reason(result)
+            status.failed_at, status.failed_period = now, status.last_period
+        raised = {event.id: (now, is_news) for event in result.events if event.kind == "change"}
+        if raised or any(event.resolves in status.changes for event in result.events):
+            _note_changes(status, raised, detector.open_alerts)
 
         number = status.periods - 1
         row = number, status.last_instant, status.last_period, status.score, status.total
@@ -56,9 +63,6 @@ class Recorder:
             heat_map = event.heat_map and event.heat_map.to_dict()
             data = {"alert": event.to_dict(), "heat_map": heat_map}
             self._changes[key_of("event", stream, event.id)] = _json(data)
-            if event.kind != "volume":
-                status.changed_at = status.updated_at if event.kind == "change" else None
-                status.alerted_at = status.changed_at if is_news else None
         for segment in result.closed:
             span = {"start": format_period(segment.start), "end": format_period(segment.end)}
             outline = _json({**span, "periods": segment.periods})
@@ -66,6 +70,7 @@ class Recorder:
             self.put(key_of("graph", stream, segment.number), packed(segment.to_bytes()))
 
     def save(self, detector: "Detector") -> None:
+        self.status(detector.stream).season = detector.season  # too costly for every period
         self.put(key_of("detector", detector.stream), packed(detector.to_bytes()))
 
     def put(self, key: str, value: bytes | None) -> None:
@@ -131,11 +136,13 @@ class Recorder:
     def _expire(self, stream: str, status: Status, retention: Retention) -> None:
         """Looks only at what is committed, so history runs over by one commit at most."""
         execute = self._store.connection.execute
-        query = (
-            "SELECT number FROM segments WHERE stream = ? ORDER BY number DESC LIMIT -1 OFFSET ?"
-        )
-        for (number,) in execute(query, (stream, retention.segments)).fetchall():
-            self._delete_segment(stream, number)
+        closed = execute("SELECT number, end FROM segments WHERE stream = ?", (stream,)).fetchall()
+        if len(closed) > retention.segments:
+            # Not by number: the usual segment keeps its own through any number of incidents.
+            closed.sort(key=lambda row: instant(parse_period(row[1])))
+            for number, _ in closed[: -retention.segments]:
+                if key_of("segment", stream, number) not in self._changes:  # or it has resumed
+                    self._delete_segment(stream, number)
 
         first_kept = (status.periods - retention.periods) // SCORES_PER_BLOCK * SCORES_PER_BLOCK
         expired, last_instant = set(), None
@@ -150,6 +157,16 @@ class Recorder:
             found = execute(query, (stream, last_instant))
             expired.update(key_of("event", stream, event) for (event,) in found)
             self._changes.update(dict.fromkeys(expired))
+
+
+def _note_changes(
+    status: Status, raised: dict[str, tuple[float, bool]], open_alerts: list[str]
+) -> None:
+    """The end of one change lets the stream's times fall back to the latest that is still open."""
+    kept = {name: when for name, when in status.changes.items() if name in open_alerts}
+    status.changes = kept | raised
+    status.changed_at = max((at for at, _ in status.changes.values()), default=None)
+    status.alerted_at = max((at for at, news in status.changes.values() if news), default=None)
 
 
 def _json(value: object) -> bytes:

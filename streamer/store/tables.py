@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import orjson
@@ -47,6 +47,8 @@ CREATE TABLE IF NOT EXISTS segments (
     PRIMARY KEY (stream, number)
 ) WITHOUT ROWID;
 """
+# The columns that `streams` has gained since format 1. A status saved before then has none of them.
+_ADDED_COLUMNS = {"failure": "TEXT", "failed_at": "REAL", "failed_period": "", "changes": "TEXT"}
 
 
 @dataclass
@@ -64,12 +66,18 @@ class Status:
     score: float | None = None
     total: float | None = None
     updated_at: float | None = None  # the clock, when the last period was taken in
-    changed_at: float | None = None  # the clock at the last change, unless it was reverted
-    alerted_at: float | None = None  # the same, unless that change was history
+    changed_at: float | None = None  # the clock at the last change that was not reverted
+    alerted_at: float | None = None  # the same, of those that were not history
     error: str | None = None  # why the stream is stopped
+    failure: str | None = None  # why its model last failed
+    failed_at: float | None = None
+    failed_period: int | str | None = None
+    # By id, the changes that may yet be reverted: the clock, and whether it was news.
+    changes: dict[str, tuple[float, bool]] = field(default_factory=dict)
 
 
-_STATUS_FIELDS = [field.name for field in fields(Status)]
+_STATUS_FIELDS = [each.name for each in fields(Status) if each.name != "changes"]
+_STATUS_COLUMNS = ", ".join([*_STATUS_FIELDS, "changes"])
 
 
 def connect_read_only(path: Path) -> sqlite3.Connection:
@@ -82,11 +90,28 @@ class Store(Entries):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.connection.executescript(_SCHEMA)
+        columns = {row[1] for row in self.connection.execute("PRAGMA table_info(streams)")}
+        for name, kind in _ADDED_COLUMNS.items():
+            if name not in columns:
+                self.connection.execute(f"ALTER TABLE streams ADD COLUMN {name} {kind}")
 
     def status(self, stream: str) -> Status | None:
-        query = f"SELECT {', '.join(_STATUS_FIELDS)} FROM streams WHERE name = ?"
-        row = self.connection.execute(query, (stream,)).fetchone()
-        return Status(*row) if row else None
+        query = f"SELECT {_STATUS_COLUMNS} FROM streams WHERE name = ?"
+        if not (row := self.connection.execute(query, (stream,)).fetchone()):
+            return None
+        status = Status(*row[:-1])
+        if row[-1]:
+            status.changes = {
+                name: (at, news) for name, (at, news) in orjson.loads(row[-1]).items()
+            }
+        elif status.changed_at:  # saved in format 1, when only the last change could be open
+            query = (
+                "SELECT id FROM events WHERE stream = ? AND kind = 'change'"
+                " ORDER BY detected_instant DESC LIMIT 1"
+            )
+            raised = status.changed_at, status.alerted_at is not None
+            status.changes = {name: raised for (name,) in self.connection.execute(query, (stream,))}
+        return status
 
     def names(self, partition: int) -> list[str]:
         query = "SELECT name FROM streams WHERE partition = ?"
@@ -137,8 +162,10 @@ class Store(Entries):
                 if self._partition_of(stream) == partition:
                     self._delete_rows(stream)
             case "status", dict(status):
-                row = (stream, partition, *map(status.get, _STATUS_FIELDS))
-                execute(f"REPLACE INTO streams VALUES ({', '.join('?' * len(row))})", row)
+                changes = orjson.dumps(status["changes"]).decode() if "changes" in status else None
+                row = (stream, partition, *map(status.get, _STATUS_FIELDS), changes)
+                columns, places = f"name, partition, {_STATUS_COLUMNS}", ", ".join("?" * len(row))
+                execute(f"REPLACE INTO streams ({columns}) VALUES ({places})", row)
             case "scores", None:
                 query = f"DELETE FROM scores WHERE stream = ? AND number / {SCORES_PER_BLOCK} = ?"
                 execute(query, (stream, int(key.item)))

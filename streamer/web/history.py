@@ -22,6 +22,8 @@ MAX_MARKS = 1000  # events, and segments, on one timeline: the latest
 _CONTEXT_BEFORE, _CONTEXT_AFTER = 60, 30  # periods shown around an event
 
 _IN_SPAN = "stream = :stream AND instant BETWEEN :low AND :high"
+# Within a period the ends come before the new alerts, and there may be several.
+_NEWEST_FIRST = "detected_instant DESC, kind = 'reverted', kind, id"
 _SEGMENTS = """(
     SELECT number, start, end, periods, 0 AS open FROM segments WHERE stream = :stream
     UNION ALL
@@ -44,12 +46,17 @@ def snapshot(store_path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def find_events(
-    connection: sqlite3.Connection, stream: str, limit: int, where: str = "1", *values: Any
+    connection: sqlite3.Connection,
+    stream: str,
+    limit: int,
+    where: str = "1",
+    *values: Any,
+    order: str = _NEWEST_FIRST,
 ) -> list[shapes.EventSummary]:
-    """The latest events that meet a condition."""
+    """The events that meet a condition; by default the latest."""
     query = (
         "SELECT json_extract(alert, '$.id', '$.kind', '$.period', '$.summary') FROM events "
-        f"WHERE stream = ? AND {where} ORDER BY detected_instant DESC, kind LIMIT ?"
+        f"WHERE stream = ? AND {where} ORDER BY {order} LIMIT ?"
     )
     rows = [orjson.loads(text) for (text,) in connection.execute(query, (stream, *values, limit))]
     return [shapes.EventSummary(id=a, kind=b, period=c, summary=d) for a, b, c, d in rows]
@@ -67,8 +74,7 @@ class History:
         return Page[shapes.Score](**page)
 
     def events(self, window: slice, span: Span = ALWAYS) -> Page[shapes.Alert]:
-        order = "detected_instant DESC, kind"
-        page = self._page("alert", f"events WHERE {_IN_SPAN}", order, window, span)
+        page = self._page("alert", f"events WHERE {_IN_SPAN}", _NEWEST_FIRST, window, span)
         page["items"] = [orjson.loads(row["alert"]) for row in page["items"]]
         return Page[shapes.Alert](**page)
 
@@ -80,16 +86,18 @@ class History:
                 "It may be older than the history that is kept."
             )
         (row,) = rows
-        ends_it = "detected_instant >= ? AND json_extract(alert, '$.resolves') = ?"
+        detected = row["detected_instant"]
         other = {"change": "volume", "volume": "change"}.get(row["kind"])
         overlaps = "detected_instant >= ? AND instant <= ? AND kind = ?"
+        nearest = "detected_instant" if other == "change" else _NEWEST_FIRST
         return shapes.EventDetail(
             **orjson.loads(row["alert"]),
-            heat_map=row["heat_map"] and orjson.loads(row["heat_map"]),
-            resolved_by=self._find_event(ends_it, row["detected_instant"], event_id),
-            same_time=self._find_event(overlaps, row["instant"], row["detected_instant"], other),
+            heat_map=_heat_map(row["heat_map"]),
+            resolved_by=next(iter(self._naming("resolves", event_id, detected)), None),
+            escalated_by=self._naming("escalates", event_id, detected)[::-1],
+            same_time=self._find_event(overlaps, row["instant"], detected, other, order=nearest),
             context_start=self._period_beyond(row["instant"], -_CONTEXT_BEFORE),
-            context_end=self._period_beyond(row["detected_instant"], _CONTEXT_AFTER),
+            context_end=self._period_beyond(detected, _CONTEXT_AFTER),
         )
 
     def segments(self, window: slice) -> Page[shapes.SegmentSummary]:
@@ -105,13 +113,19 @@ class History:
                 f"Stream {self._stream!r:.80} has no segment {number or 'yet'}. "
                 "Only the latest segments are kept."
             )
-        # A burst takes a number but hands back to the segment that it broke, which ends later.
-        earlier = [other for other in rows if other["number"] < row["number"]]
-        previous = max(earlier, key=lambda other: _instant(other["end"]), default=None)
+        # An incident hands back to a segment that it broke, so several may span the period before
+        # this one began. The one that was open then is the innermost, which has the highest number.
+        before = self._period_beyond(_instant(row["start"]), -1)
+        eve = _instant(row["start"] if before is None else before)
+        earlier = [
+            (min(_instant(other["end"]), eve), other["number"])
+            for other in rows
+            if other["number"] < row["number"]
+        ]
         opens_it = "instant = ? AND kind = 'change' AND json_extract(alert, '$.segment') = ?"
         return shapes.SegmentDetail(
             **row,
-            previous=previous and previous["number"],
+            previous=max(earlier)[1] if earlier else None,
             opened_by=self._find_event(opens_it, _instant(row["start"]), row["number"]),
         )
 
@@ -176,8 +190,16 @@ class History:
         rows = self._rows(query, at=at, n=abs(periods) - 1)
         return rows[0]["period"] if rows else None
 
-    def _find_event(self, where: str, *values: Any) -> shapes.EventSummary | None:
-        return next(iter(find_events(self._connection, self._stream, 1, where, *values)), None)
+    def _find_event(
+        self, where: str, *values: Any, order: str = _NEWEST_FIRST
+    ) -> shapes.EventSummary | None:
+        found = find_events(self._connection, self._stream, 1, where, *values, order=order)
+        return next(iter(found), None)
+
+    def _naming(self, field: str, event_id: str, since: int) -> list[shapes.EventSummary]:
+        """The events that have this one's id in a field."""
+        where = f"detected_instant >= ? AND json_extract(alert, '$.{field}') = ?"
+        return find_events(self._connection, self._stream, MAX_MARKS, where, since, event_id)
 
     def _page(
         self, columns: str, source: str, order: str, window: slice, span: Span
@@ -194,6 +216,18 @@ class History:
     def _rows(self, query: str, span: Span = ALWAYS, **values: Any) -> list[dict[str, Any]]:
         bound = {"stream": self._stream, "low": span[0], "high": span[1], **values}
         return [dict(row) for row in self._connection.execute(query, bound)]
+
+
+def _heat_map(text: str | None) -> Any:
+    """One with a NaN, which is stored as null, cannot be drawn."""
+    if not text:
+        return None
+    heat_map = orjson.loads(text)
+    return (
+        None
+        if any(None in row for row in heat_map["expected"] + heat_map["observed"])
+        else heat_map
+    )
 
 
 def _instant(period: PeriodValue) -> int:

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, get_args
 
+from flowshift.core.periods import instant, parse_period
+from flowshift.streamer.pipeline import failure_sentence
 from flowshift.streamer.web.history import NotFoundError, find_events
-from flowshift.streamer.web.shapes import State, StreamPage, StreamStatus
+from flowshift.streamer.web.shapes import Failure, State, StreamPage, StreamStatus
 
 STATES: tuple[State, ...] = get_args(State)
 RECENT_SCORES = 60
@@ -19,8 +21,12 @@ _STATE = """CASE
     WHEN typeof(last_period) = 'text' AND :now - updated_at > max(3 * period_step / 1e6, 60)
         THEN 'silent'
     WHEN changed_at IS NOT NULL AND EXISTS (
-        SELECT 1 FROM events WHERE stream = name AND kind = 'change' AND detected_instant >
+        SELECT 1 FROM events AS e WHERE stream = name AND kind = 'change' AND detected_instant >
             last_instant - max(12 * period_step, (typeof(last_period) = 'text') * 3600000000)
+        AND NOT EXISTS (
+            SELECT 1 FROM events WHERE stream = name AND detected_instant >= e.detected_instant
+                AND json_extract(alert, '$.resolves') = e.id
+        )
     ) THEN 'changed'
     WHEN warm_up < 1 THEN 'warming_up'
     ELSE 'steady'
@@ -32,10 +38,10 @@ def stream_status(connection: sqlite3.Connection, name: str, now: float) -> Stre
     row = connection.execute(query, {"name": name, "now": now}).fetchone()
     if row is None:
         raise NotFoundError(f"There is no stream {name!r:.80}.")
-    query = "SELECT score FROM scores WHERE stream = ? ORDER BY instant DESC LIMIT ?"
-    scores = [round(score, 2) for (score,) in connection.execute(query, (name, RECENT_SCORES))]
+    query = "SELECT round(score, 2) FROM scores WHERE stream = ? ORDER BY instant DESC LIMIT ?"
+    scores = [score for (score,) in connection.execute(query, (name, RECENT_SCORES))]
     latest = find_events(connection, name, limit=1)
-    fields: dict[str, Any] = dict(row)
+    fields: dict[str, Any] = {**row, "failure": _failure(connection, row)}
     return StreamStatus(**fields, recent_scores=scores[::-1], last_event=next(iter(latest), None))
 
 
@@ -73,6 +79,20 @@ def merge_pages(pages: Sequence[StreamPage], window: slice, unreachable: list[st
         offset=window.start,
         states={each: sum(page.states[each] for page in pages) for each in STATES},
         unreachable=unreachable,
+    )
+
+
+def _failure(connection: sqlite3.Connection, row: sqlite3.Row) -> Failure | None:
+    period, reason = row["failed_period"], row["failure"]
+    if reason is None:
+        return None
+    at = instant(parse_period(period))
+    return Failure(
+        at=row["failed_at"],
+        period=period,
+        reason=reason,
+        summary=failure_sentence(period, reason, is_learning=row["warm_up"] < 1),
+        is_latest=not find_events(connection, row["name"], 1, "detected_instant > ?", at),
     )
 
 

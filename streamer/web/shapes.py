@@ -1,14 +1,16 @@
 """The API's answers. Their docstrings and descriptions become the OpenAPI document."""
 
 from datetime import datetime
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, OnErrorOmit
 
 from flowshift.core.events import Block, HeatMap, Kind, Node
 
 Item = TypeVar("Item")
 PeriodValue = int | str
+# A NaN is stored as null, and history may hold some.
+Figure = Annotated[float | None, Field(description="null where it could not be computed")]
 # In the order in which they need attention.
 State = Literal["stopped", "changed", "silent", "warming_up", "steady"]
 
@@ -39,32 +41,45 @@ class Alert(EventSummary):
 
     stream: str
     detected_at: PeriodValue
-    score: float
+    score: Figure
     segment: int = Field(description="the segment that is open after the event")
-    blocks: list[Block]
-    nodes: list[Node]
-    resolves: str | None = Field(None, description="the change that a `reverted` event ends")
+    blocks: list[OnErrorOmit[Block]]
+    nodes: list[OnErrorOmit[Node]]
+    resolves: str | None = Field(None, description="the alert that a `reverted` event ends")
+    escalates: str | None = Field(None, description="the first alert of an incident that has grown")
 
 
 class EventDetail(Alert):
     heat_map: HeatMap | None
     resolved_by: EventSummary | None = Field(description="the `reverted` event that ended it")
+    escalated_by: list[EventSummary] = Field(description="alerts that escalate it, oldest first")
     same_time: EventSummary | None = Field(description="a change's volume event, and the reverse")
     context_start: PeriodValue | None = Field(description="for a timeline around it; null is open")
     context_end: PeriodValue | None
+
+
+class Failure(Shape):
+    """The last time that a stream's model failed, and began to learn again."""
+
+    at: datetime
+    period: PeriodValue
+    reason: str
+    summary: str = Field(description="a sentence, which says whether it is still learning")
+    is_latest: bool = Field(description="no event has been raised since")
 
 
 class StreamStatus(Shape):
     name: str
     state: State
     error: str | None = Field(description="why the stream is stopped")
+    failure: Failure | None = None
     periods: int
     last_period: PeriodValue | None
     updated_at: datetime | None = Field(description="when the last period arrived")
     warm_up: float = Field(description="from 0 to 1; events are raised once it is 1")
     segment: int | None = Field(description="the open segment")
     season: str | None
-    recent_scores: list[float] = Field(description="oldest first")
+    recent_scores: list[Figure] = Field(description="oldest first")
     last_event: EventSummary | None
 
 
@@ -75,8 +90,8 @@ class StreamPage(Page[StreamStatus]):
 
 class Score(Shape):
     period: PeriodValue
-    score: float = Field(description="DMS in bits")
-    total: float
+    score: Figure = Field(description="DMS in bits")
+    total: Figure
     segment: int
 
 
@@ -97,10 +112,10 @@ class Point(Shape):
     """One period, or a run of them pooled."""
 
     period: PeriodValue = Field(description="the first of the run")
-    score: float = Field(description="the highest")
-    total: float = Field(description="the mean")
-    low: float = Field(description="the lowest total")
-    high: float = Field(description="the highest total")
+    score: Figure = Field(description="the highest")
+    total: Figure = Field(description="the mean")
+    low: Figure = Field(description="the lowest total")
+    high: Figure = Field(description="the highest total")
 
 
 class Band(SegmentSummary):

@@ -40,6 +40,20 @@ tests:
           - exp_labels: { job: f, stream: damaged, severity: critical }
             exp_annotations: { summary: "Stream damaged is not watched, as its state cannot be used" }
 
+  - name: a model's failure fires for an hour
+    interval: 1m
+    input_series:
+      - { series: 'flowshift_model_failures_total{job="f",instance="a"}', values: 0x4 1x70 }
+      - { series: 'flowshift_model_failures_total{job="sound",instance="a"}', values: 0x75 }
+    alert_rule_test:
+      - { alertname: FlowshiftModelFailed, eval_time: 4m }
+      - alertname: FlowshiftModelFailed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { job: f, severity: warning }
+            exp_annotations: { summary: "A stream's model failed, and is learning again; the log and the page name the stream" }
+      - { alertname: FlowshiftModelFailed, eval_time: 70m }
+
   - name: lag that grows fires, unlike catching up or a step in traffic
     interval: 1m
     input_series:

@@ -1,6 +1,8 @@
 import re
 import subprocess
 import sys
+from datetime import timedelta
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -36,6 +38,31 @@ def test_flags_override_variables_which_override_the_file(load, monkeypatch):
     assert (settings.detector.min_effect, settings.detector.season) == (0.5, 7)
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("5000", 5000), ("30d", timedelta(days=30)), ("PT6H", timedelta(hours=6))],
+)
+def test_the_sensitivity_is_a_time_or_a_number_of_periods(load, monkeypatch, text, value):
+    written = text if text.isdecimal() else f'"{text}"'
+    assert load(f"[detector]\nfalse_alert_every = {written}").detector.false_alert_every == value
+    monkeypatch.setenv("FLOWSHIFT_DETECTOR__FALSE_ALERT_EVERY", text)
+    assert load("").detector.false_alert_every == value
+
+
+@pytest.mark.parametrize("length", ['"2m"', '"1m60s"', '"PT2M"', "120"])
+def test_every_length_of_time_takes_the_same_forms(load, length):
+    lengths = "detector.period_length delivery.max_delay delivery.firing_for raw.grace raw.idle"
+    seconds = "session_timeout max_poll_interval communities.seconds"
+    lines = [f"{name} = {length}" for name in f"{lengths} {seconds}".split()]
+    settings = load("\n".join([*lines, 'raw.topic = "raw"', 'raw.every = "1m"']))
+    assert set(attrgetter(*lengths.split())(settings)) == {timedelta(minutes=2)}
+    assert set(attrgetter(*seconds.split())(settings)) == {120}
+
+
+def test_a_period_may_wait_for_no_time(load):
+    assert not load('[raw]\ntopic = "raw"\nevery = "1m"\ngrace = "0s"').raw.grace
+
+
 def test_a_file_from_windows_and_a_list_of_brokers_are_read(load):
     text = '# é\r\nbootstrap_servers = ["a:1", " [::1]:2"]\r\nstream_memory = "2 GiB"\r\n'
     settings = load(text, "utf-8-sig")
@@ -55,6 +82,13 @@ def test_a_file_from_windows_and_a_list_of_brokers_are_read(load):
             "detector.group: there is no such setting; did you mean group?",
         ),
         ("[detector]\nmin_effect = -1", "detector.min_effect: Input should be greater"),
+        (
+            '[detector]\nfalse_alert_every = "hunter2"',
+            "detector.false_alert_every: Input should be a whole number, or a time such as 90s,",
+        ),
+        ('[delivery]\nmax_delay = "0h"', "delivery.max_delay: Input should be greater than 0s"),
+        ('session_timeout = "hunter2"', "session_timeout: Input should be a time such as"),
+        ('session_timeout = "1h"', "session_timeout: Input should be less than or equal to 300"),
         ('topic = "a b"', "topic: must be 1 to 249 letters"),
         ('bootstrap_servers = "kafka://a:1"', "bootstrap_servers: must be HOST:PORT"),
         ('listen = "8484"', "listen: must be HOST:PORT"),

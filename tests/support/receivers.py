@@ -17,10 +17,10 @@ from flowshift.streamer.delivery.records import Alert, Arrival, alert_record
 from flowshift.streamer.delivery.settings import DeliverySettings
 
 
-def event(period, kind="change", stream="trains", resolves=None, summary="a to x rose 4x"):
+def event(period, kind="change", stream="trains", resolves=None, summary="a to x rose 4x", **more):
     blocks = [Block(["a"], ["x"], 10.0, 40.0, 1, 1)]
-    name = event_id(stream, kind, period)
-    return Event(name, stream, kind, period, period, 99.5, 2, summary, blocks, [], resolves)
+    name = event_id(stream, kind, period, resolves)
+    return Event(name, stream, kind, period, period, 99.5, 2, summary, blocks, [], resolves, **more)
 
 
 def record_of(event, history=False):

@@ -1,7 +1,10 @@
 """Stores with known contents, and servers on them."""
 
+import gzip
 from contextlib import closing, contextmanager
 from datetime import date, timedelta
+from pathlib import Path
+from unittest.mock import Mock, patch
 
 import numpy as np
 from prometheus_client import CollectorRegistry
@@ -49,6 +52,33 @@ def run(stream, tables, names=None, periods=None):
 def awkward_run():
     names = AWKWARD_NODES + [f"n{node:02}" for node in range(5, 20)]
     return run(AWKWARD_STREAM, matrices(40, 6), names)
+
+
+def growing_run(stream):
+    """A block rises fourfold in period 40, twentyfold in 41, and is back from 43."""
+    tables = list(matrices(60))
+    for number in range(40, 43):
+        tables[number][:3, -3:] *= 4 if number == 40 else 20
+    return run(stream, tables)
+
+
+def failing_model(stream, period):
+    """A patch under which a stream's model fails once, after that many periods."""
+    update = Detector.update
+
+    def failing(detector, *arguments):
+        if (detector.stream, detector.periods) == (stream, period):
+            detector._model.judge = Mock(side_effect=FloatingPointError("out of <b>range\n"))
+        return update(detector, *arguments)
+
+    return patch.object(Detector, "update", failing)
+
+
+def first_release_cache(path):
+    """As release 0.1 left it. Stream `changed` has an open change, and `nan` ends in NaN scores."""
+    saved = Path(__file__).parents[1] / "streamer/store/saved/cache-1.sqlite.gz"
+    path.write_bytes(gzip.decompress(saved.read_bytes()))
+    return path
 
 
 def record(path, steps):

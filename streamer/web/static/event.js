@@ -17,7 +17,7 @@ export async function eventView(stream, id) {
   const maps = event.heat_map && heatMaps(event.heat_map);
   const content = [
     h("header",
-      h("h1", badge(event.kind), " ", headline(event.summary)),
+      h("h1", badge(event.kind), " ", event.summary),
       facts({
         Began: format.period(event.period),
         Detected: format.period(event.detected_at),
@@ -31,21 +31,20 @@ export async function eventView(stream, id) {
     maps?.amounts,
     history.element,
   ];
-  const mayRevert = event.kind === "change" && !event.resolved_by;
+  const mayRevert = event.kind !== "reverted" && !event.resolved_by;
   const refresh = async () => fill(outcome, describeOutcome(await get(stream, path)));
   return {title: format.period(event.period), content, refresh: mayRevert ? refresh : null};
 }
 
-/** The first clause stands out, and any others follow in smaller type. */
-function headline(summary) {
-  const [first, ...rest] = summary.split(/(?<= expected[;.] )/);
-  return [first, rest.length > 0 && h("small", rest.join(""))];
-}
-
-function describeOutcome({stream, resolves, resolved_by: reversal, same_time: other}) {
+function describeOutcome(
+  {stream, kind, resolves, escalates, resolved_by: reversal, escalated_by: growths, same_time: other},
+) {
   const to = (event, text) => link({stream, event}, text);
   return [
-    resolves && h("p.banner.reverted", "This ends ", to(resolves, "an earlier change"), "."),
+    resolves && h("p.banner.reverted", "This ends ", to(resolves, "an earlier alert"), "."),
+    escalates && h(`p.banner.${kind}`, "This incident has grown since ", to(escalates, "its first alert"), "."),
+    growths.map(({id, kind, period, summary}) =>
+      h(`p.banner.${kind}`, "It grew at ", h("span.number", format.period(period)), ": ", to(id, summary))),
     reversal && h("p.banner.reverted", "This is over: the flows ", to(reversal.id, "went back"), " at ",
       h("span.number", format.period(reversal.period)), "."),
     other && h(`p.banner.${other.kind}`, "At the same time: ", to(other.id, other.summary)),

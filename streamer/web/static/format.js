@@ -6,6 +6,7 @@ const WHOLE = new Intl.NumberFormat("en", {maximumFractionDigits: 0});
 const RELATIVE = new Intl.RelativeTimeFormat("en");
 
 export function amount(value) {
+  if (value == null) return "unknown";
   const size = Math.abs(value);
   if (size >= 1e15 || (size > 0 && size < 1e-3)) return value.toExponential(1).replace(/\.0|\+/g, "");
   return (size >= 1e5 ? COMPACT : size >= 100 ? WHOLE : PLAIN).format(value);

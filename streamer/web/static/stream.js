@@ -43,11 +43,14 @@ function describe(status) {
   return [
     h("h1", name(status.name), " ", stateBadge(status)),
     status.error && h("p.banner.stopped", status.error),
+    status.failure?.is_latest && h("p.banner.silent", `${status.failure.summary}.`),
     facts({
       "Last period": status.last_period == null ? null : format.period(status.last_period),
       Arrived: isLive && status.updated_at ? format.ago(status.updated_at) : null,
       "Periods seen": format.amount(status.periods),
       Rhythm: status.season ?? "none found",
+      "Model last failed": status.failure && h("span", {title: status.failure.reason},
+        isLive ? format.ago(status.failure.at) : format.period(status.failure.period)),
     }),
   ];
 }

@@ -65,7 +65,8 @@ function streamTable(streams) {
       h("td", stream.error ?? latestEvent(stream))))));
 }
 
-function latestEvent({name: stream, last_event: event}) {
+function latestEvent({name: stream, last_event: event, failure}) {
+  if (failure?.is_latest) return failure.summary;
   if (!event) return h("span.quiet", "No events");
   return [link({stream, event: event.id}, event.summary), h("div.quiet", format.period(event.period))];
 }
@@ -76,9 +77,9 @@ function sparkline(scores) {
   const x = d3.scaleLinear([0, Math.max(1, scores.length - 1)], [2, width - 2]);
   const y = d3.scaleSymlog(d3.extent([...scores, -10, 10]), [height - 3, 3]).constant(10);
   const svg = d3.create("svg").attr("width", width).attr("height", height).attr("role", "img")
-    .attr("class", "sparkline").attr("aria-label", `Latest score ${format.amount(scores.at(-1) ?? 0)} bits`);
+    .attr("class", "sparkline").attr("aria-label", `Latest score ${format.amount(scores.at(-1))} bits`);
   svg.append("path").attr("class", "zero").attr("d", `M0,${y(0)}H${width}`);
-  svg.append("path").attr("d", d3.line((_, index) => x(index), y)(scores));
+  svg.append("path").attr("d", d3.line((_, index) => x(index), y).defined((score) => score != null)(scores));
   svg.selectAll("circle").data(d3.range(scores.length).filter((index) => scores[index] > 0))
     .join("circle").attr("cx", x).attr("cy", (index) => y(scores[index])).attr("r", 2);
   return svg.node();

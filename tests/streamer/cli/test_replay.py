@@ -8,6 +8,7 @@ from importlib.resources import files
 import pytest
 from flow_files import shifting_days, write, write_days
 from jsonschema import Draft202012Validator
+from webbench import failing_model
 
 from flowshift.core import Detector, DetectorSettings
 from flowshift.streamer.cli.main import main
@@ -107,6 +108,31 @@ def test_sensitivities_are_compared_against_the_truth(replay, flows, tmp_path):
         assert re.search(row, output.err), output.err
 
 
+def test_sensitivities_may_be_times(replay, flows, tmp_path):
+    output = replay(flows, "--false-alert-every", "52w, P400D,5000", "--period-length", "1d")
+    assert re.search("One false alert in +364d +400d +5,000", output.out)
+    truth = write(tmp_path / "truth.csv", CHANGE_DAY)
+    assert re.search("One false alert in +default", replay(flows, "--truth", truth).out)
+
+
+def test_an_incident_that_grows_is_marked_and_is_no_false_alert(replay, tmp_path):
+    days = list(shifting_days(days=42, change=42))
+    for number in range(40, 42):
+        days[number][1][:2, :2] *= 3 if number == 40 else 15
+    path, truth = write_days(tmp_path / "f.csv", days), write(tmp_path / "t.csv", CHANGE_DAY)
+    output = replay(path, "--truth", truth, "--tolerance", 1).out
+    assert re.search("change +[0-9,]+ +Grown: ", output), output
+    assert re.search("False alerts +0", output), output
+
+
+def test_a_model_that_fails_is_reported(replay, flows):
+    with failing_model("default", 47):
+        output = replay(flows, "--json")
+    assert "Stream 'default': The model failed in period 2024-02-17 (FloatingPoint" in output.err
+    assert "is learning again" in output.err and "no alerts" not in output.err
+    assert events_in(output)
+
+
 def test_flags_override_the_variables_and_the_config(replay, flows, tmp_path, monkeypatch):
     def has_change(*words):
         return "change" in [event["kind"] for event in events_in(replay(flows, "--json", *words))]
@@ -136,6 +162,7 @@ def test_mistakes_are_named_and_no_input_is_overwritten(replay, flows):
         ([flows, "--report", flows / "r.html"], "there is no folder"),
         ([flows, "--season", "weekly"], "--season: "),
         ([flows, "--false-alert-every", "100,1"], "--false-alert-every: "),
+        ([flows, "--false-alert-every", "7d,soon"], "a whole number, or a time such as"),
         ([flows, "--timezone", "Asia/Tokyo"], "--every"),
         (["--topic", "t", "--wide"], "do not apply"),
     ):

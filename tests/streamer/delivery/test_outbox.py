@@ -91,14 +91,30 @@ def test_a_receiver_that_refuses_everything_is_owed_everything(bench):
     assert (sorted(bench.taken), bench.count("refused")) == ([1, 2, 3], 0)
 
 
-def test_history_is_sent_only_to_end_a_change_that_paged(bench):
+@pytest.mark.parametrize("kind", ["change", "volume"])
+def test_history_is_sent_only_to_end_an_alert_that_paged(bench, kind):
     for one, history in [
-        (event(1), True),
-        (event(2, "reverted", resolves=event(1).id), True),
-        (event(3), False),
-        (event(4, "reverted", resolves=event(3).id), True),
+        (event(1, kind), True),
+        (event(2, "reverted", resolves=event(1, kind).id), True),
+        (event(3, kind), False),
+        (event(4, "reverted", resolves=event(3, kind).id), True),
     ]:
         bench.outbox.add(alert_of(one, history))
     bench.run(1)
     assert (bench.taken, bench.count("history")) == ([3, 4], 2)
-    assert bench.outbox.open_changes(0) == []
+    assert bench.outbox.note(0) == "v1"
+
+
+def test_the_note_fits_beside_an_offset_and_hands_on_the_latest_open_alerts(bench, monkeypatch):
+    events = [event(period, ("change", "volume")[period % 2]) for period in range(300)]
+    for one in events:
+        bench.outbox.add(alert_of(one))
+    bench.run(5)
+    note, successor = bench.outbox.note(0), Bench(monkeypatch)
+    assert len(note) <= 4096
+    successor.outbox.adopt(0, note)
+    assert successor.outbox.note(0) == note
+    for one in (events[0], *events[-2:]):
+        successor.outbox.add(alert_of(event(one.period, "reverted", resolves=one.id), history=True))
+    successor.run(1)
+    assert successor.taken == [298, 299]

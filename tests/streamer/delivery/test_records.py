@@ -7,6 +7,7 @@ from cloudevents.core.bindings.kafka import KafkaMessage, from_binary_event
 from receivers import alert_of, event, record_of
 
 from flowshift.core.events import Event, event_id
+from flowshift.core.periods import instant
 from flowshift.streamer.delivery.records import Alert
 
 
@@ -26,7 +27,7 @@ def test_the_manual_s_example_is_a_whole_event():
     example = json.loads(manual.split("```json")[1].split("```")[0])
     read = Event.from_dict(example)
     assert read.to_dict() == example
-    assert read.id == event_id(read.stream, read.kind, read.detected_at)
+    assert read.id == event_id(read.stream, read.kind, instant(read.detected_at))
 
 
 def test_a_record_read_back_has_the_link_in_its_body():

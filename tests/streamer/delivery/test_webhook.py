@@ -62,3 +62,11 @@ def test_the_address_stays_out_of_errors_and_logs(hook, caplog):
     with pytest.raises(DeliveryError, match="refused") as caught:
         send(f"http://me:hidden@127.0.0.1:{free_port()}/hidden", alert_of(event(7)))
     assert "hidden" not in caplog.text + str(caught.value)
+
+
+def test_slack_says_that_an_incident_grew_and_a_name_starts_no_heading(hook):
+    grown = event(7, summary="# ops stopped sending", escalates=event(1).id)
+    send(hook.url, alert_of(grown), kind="slack")
+    title, summary, _ = hook.taken[0].json["text"].split("\n")
+    assert title == "Flows changed further in trains at 7"
+    assert summary == "\N{ZERO WIDTH SPACE}# ops stopped sending"

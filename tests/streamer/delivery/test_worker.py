@@ -158,3 +158,26 @@ def test_alertmanager_fires_resolves_and_survives_restarts(topic, hook, tmp_path
             topic.publish(event(10, "reverted", odd, resolves=ending.id))
             wait_until(lambda: ending.id in hook.notified("resolved"))
             assert active() == {lasting.id}
+
+
+def test_each_alert_of_an_incident_is_resolved_under_its_own_labels(topic, hook, tmp_path):
+    first, volume, late = event(1), event(1, "volume"), event(0, "volume")
+    grown = event(2, escalates=first.id)
+    alerts = [late, first, volume, grown]
+    with alertmanager(tmp_path, hook) as server:
+        server.start()
+        receiver = {"kind": "alertmanager", "url": server.url}
+        # Sent two hours late, it fires for an hour yet, but is too old to be recalled.
+        topic.publish(late, timestamp_ms=int(time.time() - 7200) * 1000)
+        topic.publish(*alerts[1:])
+        with topic.delivering(am=receiver):
+            wait_until(lambda: len(hook.notified("firing")) == 4)
+        assert hook.notified("firing")[grown.id]["annotations"]["escalates"] == first.id
+
+        ends = [event(3, "reverted", resolves=one.id) for one in (event(-1), *alerts)]
+        topic.publish(*ends, history=True)
+        with topic.delivering(am=receiver):
+            wait_until(lambda: len(hook.notified("resolved")) == 4)
+        assert httpx.get(f"{server.url}/api/v2/alerts").json() == []
+    names = {name: each["labels"]["alertname"] for name, each in hook.notified("resolved").items()}
+    assert names == {one.id: f"Flowshift{one.kind.title()}" for one in alerts}

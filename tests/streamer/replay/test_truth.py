@@ -12,8 +12,12 @@ from flowshift.streamer.replay.truth import Backtest, Incident, read_incidents
 def judge(incidents, alerts, periods=range(100)):
     backtest = Backtest(incidents, 1, 3, FileOptions())
     for period in periods:
-        kinds = [alerts[period]] if period in alerts else []
-        events = [Event("", "s", kind, period, period, 0, 1, "") for kind in kinds]
+        # An alert is a kind, or a kind and the period of the alert that it escalates.
+        words = [alerts[period].partition(" ")] if period in alerts else []
+        events = [
+            Event(str(period), "s", kind, period, period, 0, 1, "", escalates=first or None)
+            for kind, _, first in words
+        ]
         backtest.add(0, "s", Result(period, 0, events, 1, 0, 1))
     backtest.end_stream("s")
     [tally] = backtest.tallies
@@ -27,6 +31,13 @@ def test_benefit_far_and_delay():
     assert delays == [0, 2, None, 7]
     assert (tally.alerts, tally.false) == (7, 3)  # 9 is early, 33 is late, 70 is alone
     assert tally.benefit == pytest.approx(1 + 1 / 3)
+
+
+def test_an_escalation_is_as_true_as_the_alerts_before_it():
+    alerts = {10: "change", 20: "change 10", 30: "volume", 35: "volume 30"}
+    alerts |= {48: "change", 50: "change 48", 60: "change 48"}
+    tally, delays, _ = judge([Incident(10, 10), Incident(50, 50)], alerts)
+    assert (tally.alerts, tally.false, delays) == (7, 3, [0, 0])  # 30, 35 and 48
 
 
 def test_one_alert_finds_one_incident():

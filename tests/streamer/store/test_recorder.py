@@ -2,17 +2,24 @@ import json
 import random
 import sqlite3
 from contextlib import closing
+from itertools import count
+from types import SimpleNamespace
+from unittest.mock import PropertyMock, patch
 
 import numpy as np
 import pytest
+from receivers import event
 from traffic import matrices
+from webbench import first_release_cache
 
 from flowshift.core import Detector, StateError
+from flowshift.core.events import Result
+from flowshift.streamer.store import recorder as module
 from flowshift.streamer.store.keys import parse_key
 from flowshift.streamer.store.loading import load_detector, load_segment
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.settings import Retention
-from flowshift.streamer.store.tables import Store, connect_read_only
+from flowshift.streamer.store.tables import Status, Store, connect_read_only
 
 TABLES = ("streams", "scores", "events", "segments")
 
@@ -50,8 +57,8 @@ def test_a_reader_sees_all_that_was_recorded(store, seed):
     detector, results = fill(store, "a/b", matrices("a", 150), seed=seed)
     events = [event for result in results for event in result.events]
     assert rows(store, "SELECT period, score FROM scores") == [(r.period, r.score) for r in results]
-    saved = rows(store, "SELECT alert FROM events ORDER BY detected_instant, kind")
-    assert [json.loads(alert)["id"] for (alert,) in saved] == [event.id for event in events] != []
+    saved = [json.loads(alert)["id"] for (alert,) in rows(store, "SELECT alert FROM events")]
+    assert sorted(saved) == sorted(event.id for event in events) != []
     assert store.status("a/b").segment_start == detector.segment.start
     with closing(connect_read_only(store.path)) as connection:
         assert load_detector(connection, "a/b").to_bytes() == detector.to_bytes()
@@ -67,6 +74,66 @@ def test_a_resumed_segment_is_no_longer_listed_as_closed(store):
     assert rows(store, "SELECT number, start, end FROM segments") == [(2, 40, 41)]
     status = store.status("s")
     assert (status.segment, status.segment_start, status.changed_at) == (1, 0, None)
+
+
+def tell(store, stream, events, still_open, is_news=True):
+    """Records one made-up period, and gives the times in the status that results."""
+    recorder, periods = Recorder(store), (store.status(stream) or Status()).periods + 1
+    detector = SimpleNamespace(stream=stream, periods=periods, period_step=1, segment=None)
+    detector.open_alerts = [each.id for each in still_open]
+    recorder.record(detector, Result(periods, 0, events, 1, 0, 1), is_news)
+    recorder.commit()
+    return store.status(stream).changed_at, store.status(stream).alerted_at
+
+
+def end_of(alert):
+    return event(99, "reverted", resolves=alert.id)
+
+
+def test_the_times_are_those_of_the_latest_change_that_is_open(store, monkeypatch):
+    monkeypatch.setattr(module, "time", SimpleNamespace(time=count(1).__next__))
+    a, volume, b, c, past = event(1), event(1, "volume"), event(2), event(3), event(4)
+    assert tell(store, "s", [a, volume], [a, volume]) == (1, 1)
+    assert tell(store, "s", [b], [a, volume, b]) == (2, 2)
+    assert tell(store, "s", [c], [a, volume, b, c]) == (3, 3)
+    assert tell(store, "s", [past], [a, volume, b, c, past], is_news=False) == (4, 3)
+    assert tell(store, "s", [end_of(volume), end_of(b)], [a, c, past]) == (4, 3)
+    assert tell(store, "s", [end_of(past), end_of(c)], [a]) == (1, 1)
+    assert tell(store, "s", [end_of(a)], []) == (None, None)
+
+
+def test_the_season_is_looked_up_only_when_the_detector_is_saved(store):
+    with patch.object(Detector, "season", PropertyMock(return_value="weekly")) as season:
+        fill(store, "s", matrices("s", 20))
+    assert (season.call_count, store.status("s").season) == (1, "weekly")
+
+
+@pytest.mark.parametrize("from_kafka", [False, True])
+def test_what_the_first_release_stored_opens_whole(tmp_path, from_kafka):
+    with closing(connect_read_only(first_release_cache(tmp_path / "cache"))) as connection:
+        streams, *history = everything(SimpleNamespace(connection=connection))
+    with closing(Store(tmp_path / "cache")) as store:
+        if from_kafka:  # the state topic holds the same entries
+            store.rebuild(0, map(parse_key, store.keys(0)))
+        assert everything(store) == [[(*row, None, None, None, None) for row in streams], *history]
+        assert store.stamp(0) == "a stamp"
+
+        raised = store.status("changed").changed_at
+        ((name,),) = rows(
+            store, "SELECT id FROM events WHERE stream = 'changed' AND kind = 'change'"
+        )
+        change = SimpleNamespace(id=name)
+        assert tell(store, "changed", [end_of(event(1, "volume"))], [change]) == (raised, raised)
+        assert tell(store, "changed", [end_of(change)], []) == (None, None)
+
+
+def test_retention_keeps_the_segment_that_incidents_keep_interrupting(store):
+    counts = np.random.default_rng(0).poisson(30, (165, 12, 12))
+    for number, start in enumerate(range(40, 165, 30)):
+        counts[start : start + (2 if start < 160 else 5), 2 * number : 2 * number + 2, :4] *= 10
+    fill(store, "s", enumerate(counts), Retention(segments=2))
+    kept = [number for (number,) in rows(store, "SELECT number FROM segments")]
+    assert 1 in kept and 2 not in kept
 
 
 def test_retention_bounds_scores_events_segments_and_entries(store):

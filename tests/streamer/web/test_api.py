@@ -2,6 +2,7 @@ import csv
 import io
 import sqlite3
 from contextlib import closing
+from itertools import islice
 from urllib.parse import quote
 
 import httpx
@@ -15,6 +16,8 @@ from webbench import (
     AWKWARD_STREAM,
     edit_status,
     events_of,
+    failing_model,
+    growing_run,
     matrices,
     record,
     run,
@@ -60,12 +63,11 @@ def test_scores_and_events_are_the_detectors(api, recorded):
     scores = [(s["period"], s["score"], s["total"]) for page in pages for s in page["items"]]
     assert scores == [(r.period.isoformat(), r.score, r.total) for r in results]
     served = get(api, "/streams/burst/events")["items"]
-    raised = {event.id: {"resolves": None, **event.to_dict()} for event in events_of(results)}
+    unset = {"resolves": None, "escalates": None}
+    raised = {event.id: unset | event.to_dict() for event in events_of(results)}
     assert {alert["id"]: alert for alert in served} == raised
-    assert [alert["kind"] for alert in served if alert["kind"] != "volume"] == [
-        "reverted",
-        "change",
-    ]
+    kinds = [alert["kind"] for alert in served]
+    assert kinds.index("reverted") < kinds.index("change")
 
 
 def test_a_stretch_includes_both_its_ends(api):
@@ -86,10 +88,57 @@ def test_a_pooled_timeline_keeps_the_peaks_and_both_ends(api, recorded, points):
 
 
 def test_a_change_has_its_heat_map_and_knows_what_ended_it(api, recorded):
-    change, reverted = (e for e in events_of(recorded.results["burst"]) if e.kind != "volume")
+    events = events_of(recorded.results["burst"])
+    (change,) = (event for event in events if event.kind == "change")
+    (reverted,) = (event for event in events if event.resolves == change.id)
     detail = get(api, f"/streams/burst/events/{change.id}")
     assert detail["heat_map"] == change.heat_map.to_dict()
     assert detail["resolved_by"]["id"] == reverted.id
+
+
+def test_an_incident_s_alerts_name_each_other_and_each_has_its_end(tmp_path):
+    events = events_of(record(tmp_path / "store", growing_run("s")))
+    alerts = [event for event in events if event.kind != "reverted"]
+    with serving(tmp_path / "store") as url:
+        details = {e.id: httpx.get(f"{url}/api/streams/s/events/{e.id}").json() for e in alerts}
+    first, grown = (event.id for event in alerts if event.kind == "change")
+    assert details[grown]["escalates"] == first
+    assert [each["id"] for each in details[first]["escalated_by"]] == [grown]
+    ends = {event.resolves: event.id for event in events if event.resolves}
+    assert {name: detail["resolved_by"]["id"] for name, detail in details.items()} == ends
+
+
+def test_an_incident_inside_another(tmp_path):
+    tables = list(matrices(85))
+    for number in range(40, 54):
+        tables[number][:3, -3:] *= 8
+    for number in range(48, 50):
+        tables[number][-3:, :3] *= 8
+    path, steps = tmp_path / "store", run("s", tables)
+    record(path, islice(steps, 54))
+    with serving(path) as url, httpx.Client(base_url=f"{url}/api/streams/s") as client:
+        # The outer change is open but no longer news, and the inner one is over.
+        assert httpx.get(f"{url}/api/streams/s").json()["state"] == "steady"
+        assert client.get("/segments/open").json()["number"] == 2
+        record(path, steps)
+        assert [client.get(f"/segments/{n}").json()["previous"] for n in (1, 2, 3)] == [None, 1, 2]
+
+
+def test_a_model_s_failure_is_told_until_there_is_other_news(tmp_path):
+    path, steps = tmp_path / "store", run("s", matrices(70, 1))
+    with failing_model("s", 20), serving(path) as url:
+
+        def failure_after(periods):
+            record(path, islice(steps, periods))
+            return httpx.get(f"{url}/api/streams/s").json()["failure"]
+
+        assert failure_after(20) is None
+        failure = failure_after(1)
+        assert failure["period"] == "2024-01-21" and "FloatingPointError" in failure["reason"]
+        assert failure["is_latest"] and failure["summary"].endswith("is learning again")
+        assert failure_after(49)["summary"].endswith("has learned again")
+        later = failure_after(1)
+        assert (later["at"], later["is_latest"]) == (failure["at"], False)
 
 
 def test_a_change_and_a_volume_event_of_one_period_name_each_other(tmp_path):

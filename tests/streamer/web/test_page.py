@@ -15,6 +15,8 @@ from webbench import (
     awkward_run,
     edit_status,
     events_of,
+    failing_model,
+    growing_run,
     matrices,
     record,
     run,
@@ -127,6 +129,54 @@ def test_from_the_overview_to_a_burst(page, visit):
 
     follow(page, page.locator(".rows li:has(.badge.change) a"))
     expect(page.locator("header .banner.reverted")).to_contain_text("This is over")
+
+
+def test_from_an_alert_to_its_escalation_and_back(page, tmp_path):
+    first = first_change(record(tmp_path / "store", growing_run("s")))
+    with serving(tmp_path / "store") as url:
+        page.goto(event_link(url, "s", first.id))
+        follow(page, page.locator(".banner:has-text('It grew') a"))
+        follow(page, page.get_by_role("link", name="its first alert"))
+        assert page.url == event_link(url, "s", first.id)
+        page.close()
+
+
+def test_a_volume_event_is_seen_to_end(page, tmp_path):
+    tables = [table * (10 if n == 40 else 1) for n, table in enumerate(matrices(50))]
+    steps = run("s", tables)
+    events = events_of(record(tmp_path / "store", islice(steps, 41)))
+    with serving(tmp_path / "store") as url:
+        page.goto(event_link(url, "s", next(e.id for e in events if e.kind == "volume")))
+        drawn(page)
+        record(tmp_path / "store", steps)
+        follow(page, page.get_by_role("link", name="went back"))
+        expect(page.locator("header")).to_contain_text("This ends an earlier alert")
+        page.close()
+
+
+def test_a_summary_that_starts_with_a_name_is_shown_as_it_is(page, tmp_path):
+    tables, names = list(matrices(41)), [f"n{number}: as expected; or not" for number in range(20)]
+    tables[40][:, 0] = 0
+    change = first_change(record(tmp_path / "store", run("s", tables, names)))
+    assert names[0] in change.summary
+    with serving(tmp_path / "store") as url:
+        page.goto(event_link(url, "s", change.id))
+        drawn(page)
+        assert page.locator("h1").inner_text() == f"Change {change.summary}"
+        page.close()
+
+
+def test_a_model_that_failed_says_so(page, tmp_path):
+    with failing_model("s", 20):
+        record(tmp_path / "store", run("s", matrices(22)))
+    with serving(tmp_path / "store") as url:
+        page.goto(url)
+        expect(page.locator(".streams")).to_contain_text("failed in period 2024-01-21")
+        follow(page, page.get_by_role("link", name="s", exact=True))
+        expect(page.locator("header .banner")).to_contain_text(
+            "<b>range\\n), and is learning again"
+        )
+        page.close()
 
 
 def test_a_link_to_what_is_no_longer_kept_says_so(page, address):

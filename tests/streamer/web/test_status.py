@@ -1,6 +1,16 @@
 import json
 
-from webbench import AWKWARD_STREAM, TOKEN, edit_status, events_of, serving
+from webbench import (
+    AWKWARD_STREAM,
+    TOKEN,
+    edit_status,
+    events_of,
+    failing_model,
+    matrices,
+    record,
+    run,
+    serving,
+)
 
 from flowshift.streamer.cli import status
 from flowshift.streamer.cli.main import main
@@ -14,6 +24,15 @@ def test_each_stream_gets_a_line(address, recorded, capsys):
     assert any(lines[2].endswith(e.summary) for e in events_of(recorded.results["changed"]))
     assert lines[3].startswith(AWKWARD_STREAM)
     assert lines[-1] == "Streams: 1 stopped, 2 changed, 1 silent, 1 warming up, 1 steady."
+
+
+def test_a_model_that_failed_is_named(tmp_path, capsys):
+    with failing_model("s", 20):
+        record(tmp_path / "store", run("s", matrices(22)))
+    with serving(tmp_path / "store") as url:
+        main(["status", "--url", url])
+    line = capsys.readouterr().out.splitlines()[1]
+    assert "warming up" in line and "failed in period 2024-01-21 (FloatingPointError" in line
 
 
 def test_a_long_list_is_cut_short_unless_all_is_asked_for(address, capsys, monkeypatch):
