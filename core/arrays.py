@@ -28,6 +28,14 @@ def vector_kernel(function: Function) -> Function:
     return _compiled(function, fastmath=True)
 
 
+def shared_with_kernels(function: Function) -> Function:
+    """A plain function that kernels may call too."""
+    from numba.extending import register_jitable
+
+    register_jitable(function)
+    return function
+
+
 def _compiled(function: Function, fastmath: bool) -> Function:
     from numba import njit  # deferred, so that the array types cost no numba import
 

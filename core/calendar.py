@@ -1,6 +1,8 @@
-"""How long a stream's periods are, and where each falls in its daily, weekly or yearly cycle."""
+"""How long a stream's periods are, and where each falls in the cycles that people keep."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from flowshift.core.errors import FlowError, LatePeriodError, RepeatedPeriodError
@@ -8,33 +10,57 @@ from flowshift.core.packing import Saved
 from flowshift.core.periods import Period, format_period, instant, parse_period
 from flowshift.core.settings import DetectorSettings
 
-HOUR = 3_600_000_000
+MINUTE = 60_000_000
+HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 MONTH = 30.44 * DAY
 REMEMBERED = 16
+MOST_PHASES = 12
 _SMALL_HOURS = timedelta(hours=3)
 
 
 class Cycle(NamedTuple):
     name: str
-    phases: int
+    slots: int
     periods: int  # in one turn
+    reach: int = 0  # slots by which a job may be early or late, or the clocks may move
 
 
-class Phase(NamedTuple):
+class Place(NamedTuple):
+    """Where a period falls in one cycle."""
+
     cycle: Cycle
-    number: int
-    stand_in: int  # the phase to forecast from until this one has been seen
+    visit: int  # counts slots through all turns
+    offset: float = 0.0  # from the slot's middle, in slots
+
+    @property
+    def slot(self) -> int:
+        return self.visit % self.cycle.slots
+
+
+class Moment(NamedTuple):
+    """All that a model is told of a period's time."""
+
+    places: tuple[Place, ...] = ()  # the shortest cycle comes first
+    turn: int = 0  # periods in the main cycle
+    phase: int = 0  # a coarse place in that cycle, for what is too numerous to have slots
+    phases: int = 0
+    missed: int = 0  # periods since the last one
+    length: int | None = None  # of a period in microseconds, if periods are dated
+    main: int = 0  # which of the places is in the main cycle
+    instant: int = 0
+    labels: Sequence[int | str] = ()  # of the last few periods, as JSON values
 
 
 class Calendar(Saved):
-    saved = ("labels", "last", "gaps")
+    saved = ("labels", "last", "gaps", "pace")
 
     def __init__(self, settings: DetectorSettings) -> None:
         self._settings = settings
         self.labels: list[int | str] = []
         self.last = 0  # the latest period's instant
         self.gaps: list[int] = []
+        self.pace: int | None = None
 
     def period(self, age: int = 0) -> Period:
         return parse_period(self.labels[-1 - age])
@@ -53,27 +79,39 @@ class Calendar(Saved):
                 )
             self.gaps.append(now - self.last)
         self.labels.append(format_period(period))
-        self.last = now
+        self.last, self._latest = now, period
         del self.labels[:-REMEMBERED], self.gaps[:-REMEMBERED]
+        if self.gaps:
+            # A low quantile, since missing periods leave long gaps. A quiet night of them must not
+            # lengthen the step; only a run of even gaps does.
+            gaps = sorted(self.gaps)
+            low, is_even = gaps[len(gaps) // 4], gaps[-1] < 1.2 * gaps[0]
+            self.pace = low if is_even else min(low, self.pace or low)
 
     @property
     def step(self) -> int | None:
-        """The usual gap between periods. A low quantile, since missing periods leave long ones."""
+        """The usual gap between periods."""
         length = self._settings.period_length
         if length and self.labels and not isinstance(self.labels[-1], int):
             return length // timedelta(microseconds=1)
-        return sorted(self.gaps)[len(self.gaps) // 4] if self.gaps else None
+        return self.pace
 
-    def phase(self, period: Period) -> Phase | None:
-        season = self._settings.season
-        if season == "none" or (season == "auto" and isinstance(period, int)):
-            return None
+    def moment(self) -> Moment:
+        """Of the period that `advance` took last."""
+        return Moment(*self._place(self._latest)[:-2], self.last, self.labels)
+
+    def _place(self, period: Period) -> Moment:
         if (step := self.step) is None:
-            return None
-        if season != "auto":
-            number = _period_number(period, step) % season
-            return Phase(Cycle(f"every {season} periods", season, season), number, number)
-        return _phase_by_clock(_wall_time(period), step)
+            return Moment()
+        missed = max(round(self.gaps[-1] / step) - 1, 0) if self.gaps else 0
+        length = None if isinstance(period, int) else step
+        season = self._settings.season
+        if isinstance(season, int):
+            cycle = Cycle(f"every {season} periods", season, season)
+            return _in_one_cycle(Place(cycle, _period_number(period, step)), missed, length)
+        if season == "none" or length is None:
+            return Moment(missed=missed, length=length)
+        return _by_clock(_wall_time(period), step, missed)
 
 
 def _wall_time(period: Period) -> datetime:
@@ -99,23 +137,58 @@ def _period_number(period: Period, step: int) -> int:
     return instant(time) // step
 
 
-def _phase_by_clock(time: datetime, step: int) -> Phase | None:
+def _in_one_cycle(place: Place, missed: int, length: int | None, *longer: Place) -> Moment:
+    slots = place.cycle.slots
+    phases = min(slots, MOST_PHASES)
+    return Moment((place, *longer), slots, place.slot * phases // slots, phases, missed, length)
+
+
+def _by_clock(time: datetime, step: int, missed: int) -> Moment:
     if step <= 12 * HOUR:
-        # Each time of day is learned twice: for working days, and for weekends.
-        slots = min(24, round(DAY / step))
-        slot = (60 * time.hour + time.minute) * slots // 1440
-        weekend = time.weekday() >= 5
-        cycle = Cycle("daily", 2 * slots, round(DAY / step))
-        return Phase(cycle, slot + slots * weekend, slot + slots * (not weekend))
+        # Since a Monday's midnight, so that a week's slots start there.
+        since = (time - datetime.min) // timedelta(microseconds=1)
+        places = [_place(cycle, span, since, step) for cycle, span in _short_cycles(step)]
+        half = MOST_PHASES // 2
+        phase = time.hour * half // 24 + half * (time.weekday() >= 5)
+        main, turn = len(places) - 2, round(DAY / step)
+        places.append(_in_month(time, step))
+        return Moment(tuple(places), turn, phase, MOST_PHASES, missed, step, main)
     day, days = _day(time), round(step / DAY)
     if days == 1:
-        cycle, number = Cycle("weekly", 7, 7), day.weekday()
-    elif days == 7:
-        cycle, number = Cycle("yearly", 52, 52), min(day.isocalendar().week, 52) - 1
-    elif 28 <= days <= 31:
-        cycle, number = Cycle("yearly", 12, 12), day.month - 1
-    elif 89 <= days <= 92:
-        cycle, number = Cycle("yearly", 4, 4), (day.month - 1) // 3
+        week = Place(Cycle("weekly", 7, 7), day.toordinal() - 1)
+        return _in_one_cycle(week, missed, step, _in_month(day, step))
+    if days == 7:
+        year, number, _ = day.isocalendar()
+        place = Place(Cycle("yearly", 52, 52, reach=1), 52 * year + min(number, 52) - 1)
+    elif 28 <= days <= 31 or 89 <= days <= 92:
+        slots = 12 if days <= 31 else 4
+        place = Place(Cycle("yearly", slots, slots), (12 * day.year + day.month - 1) * slots // 12)
     else:
-        return None
-    return Phase(cycle, number, number)
+        return Moment(missed=missed, length=step)
+    return _in_one_cycle(place, missed, step)
+
+
+@lru_cache(maxsize=64)
+def _short_cycles(step: int) -> list[tuple[Cycle, int]]:
+    """Each with its length."""
+    in_hour, in_day = min(60, round(HOUR / step)), min(24, round(DAY / step))
+    cycles = [(Cycle("hourly", in_hour, round(HOUR / step), reach=1), HOUR)] if in_hour > 3 else []
+    reach = int(in_day > 6)
+    daily, weekly = (
+        Cycle("daily", in_day, round(DAY / step), reach),
+        Cycle("weekly", 7 * in_day, round(7 * DAY / step), reach),
+    )
+    return [*cycles, (daily, DAY), (weekly, 7 * DAY)]
+
+
+def _place(cycle: Cycle, span: int, since: int, step: int) -> Place:
+    visit, rest = divmod(since * cycle.slots, span)
+    is_one_period = step * cycle.slots > span / 2
+    return Place(cycle, visit, 0.0 if is_one_period else rest / span - 0.5)
+
+
+def _in_month(day: datetime, step: int) -> Place:
+    """A month's last day has one slot, whatever its number."""
+    is_last = day.year < 9999 and (day + timedelta(days=1)).day == 1
+    slot = 30 if is_last else day.day - 1
+    return Place(Cycle("monthly", 31, round(MONTH / step)), 31 * (12 * day.year + day.month) + slot)

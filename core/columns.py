@@ -23,6 +23,10 @@ class Columns(Saved, dict[str, NDArray[Any]]):
         self._stores[name] = np.zeros(shape, dtype)
         self[name] = self._stores[name][..., : self.size]
 
+    def remove(self, name: str) -> NDArray[Any]:
+        del self._stores[name]
+        return self.pop(name)
+
     def grow(self, size: int) -> None:
         if size > self._capacity:
             self._move(slice(self.size), size + size // 8)
@@ -41,7 +45,7 @@ class Columns(Saved, dict[str, NDArray[Any]]):
 
     def load(self, state: dict[str, Any]) -> None:
         self._capacity = state["size"]
-        self._stores = {name: state["arrays"][name] for name in self._stores}
+        self._stores = {**state["arrays"]}
         self._show(self._capacity)
 
     def _move(self, entries: slice | Longs, capacity: int) -> None:

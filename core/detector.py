@@ -1,27 +1,28 @@
 """The detector: one period in, a score and events out."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from flowshift.core.calendar import Calendar
-from flowshift.core.departures import DepartureModel
+from flowshift.core.calendar import Calendar, Moment
 from flowshift.core.errors import StateError
 from flowshift.core.events import Event, Kind, Result, event_id
-from flowshift.core.explain import active_shape, blocks_of, nodes_of
+from flowshift.core.explain import blocks_of, nodes_of, wide_sides
 from flowshift.core.flows import Flows
 from flowshift.core.heat_map import heat_map_of
-from flowshift.core.ledger import Ledger
-from flowshift.core.model import Change, Model
+from flowshift.core.ledger import RECENT, Ledger
+from flowshift.core.migration import carry_over, upgraded
+from flowshift.core.model import DefaultModel
 from flowshift.core.packing import pack, unpacked
 from flowshift.core.paper import PaperModel
-from flowshift.core.periods import Period, parse_period
+from flowshift.core.periods import Period, instant, parse_period
 from flowshift.core.segmentation import Segmentation
 from flowshift.core.segments import Segment
 from flowshift.core.sentences import change_sentence, reverted_sentence, volume_sentence
 from flowshift.core.settings import DetectorSettings
-from flowshift.core.volume import Volume
+from flowshift.core.verdict import Alert, Change, Model, Return, Verdict
 
 
 class Detector:
@@ -46,12 +47,8 @@ class Detector:
         self._calendar = Calendar(self.settings)
         self._ledger = Ledger()
         self._segmentation = Segmentation(self._ledger, self._calendar)
-        self._volume = Volume()
-        self._model: Model = (
-            PaperModel(self._ledger)
-            if self.settings.model == "paper"
-            else DepartureModel(self._ledger, self.settings)
-        )
+        self._model = self._new_model()
+        self._failure: str | None = None  # of a stored model, still to be told
 
     def update(
         self,
@@ -68,27 +65,32 @@ class Detector:
         period = parse_period(period)
         flows = matrix if isinstance(matrix, Flows) else Flows.from_matrix(matrix, sources, targets)
         self._calendar.advance(period)
-        phase = self._calendar.phase(period)
         self._ledger.enter(flows)
         self._segmentation.extend()
         total = self._ledger.total
-        volume = self._volume.update(total, phase)
-        verdict = self._model.judge(phase)
+        moment, failure, self._failure = self._calendar.moment(), self._failure, None
+        try:
+            verdict = self._judged(moment)
+        except Exception as error:  # a model that carried on would be blind, and nobody would know
+            failure = f"{type(error).__name__}: {error}"
+            self._model = self._new_model()
+            verdict = self._judged(moment)
 
-        segments, events, closed = self._segmentation, [], []
-        if periods := verdict.periods_back:
-            cause, summary = segments.cause, reverted_sentence(segments.start)
-            closed.append(segments.resume(periods))
-            events.append(
-                self._event("reverted", periods, verdict.bits_back, summary, resolves=cause)
-            )
+        segments = self._segmentation
+        closed: list[Segment] = []
+        events = self._ends(verdict.returns, closed) if verdict.returns else []
         if change := verdict.change:
-            closed.append(segments.cut(change.periods, event_id(self.stream, "change", period)))
-            events.append(self._explained(change, verdict.score, volume.expected))
-        if volume.swing_bits and self.warm_up == 1 and self.settings.model != "paper":
-            summary = volume_sentence(total, volume.expected)
-            events.append(self._event("volume", 1, volume.swing_bits, summary))
-        return Result(period, verdict.score, events, segments.number, total, self.warm_up, closed)
+            is_new = not change.escalates and self._model.open_alerts
+            closed.append(segments.cut(change.periods, moment.instant if is_new else None))
+            events.append(self._explained(change, verdict.score))
+        if swing := verdict.swing:
+            summary = volume_sentence(swing.observed, swing.expected)
+            escalates = self._id_of(swing.escalates)
+            events.append(self._event("volume", 1, swing.bits, summary, escalates=escalates))
+        if segments.interrupted:
+            segments.settle({alert.instant for alert in self._model.open_alerts})
+        total, number = self._ledger.total, segments.number
+        return Result(period, verdict.score, events, number, total, self.warm_up, closed, failure)
 
     @property
     def periods(self) -> int:
@@ -114,6 +116,11 @@ class Detector:
         return self._model.season
 
     @property
+    def open_alerts(self) -> list[str]:
+        """The ids of the alerts whose incidents have neither ended nor become the normal."""
+        return [event_id(self.stream, a.kind, a.instant) for a in self._model.open_alerts]
+
+    @property
     def segment(self) -> Segment | None:
         """The open segment as it stands."""
         return self._segmentation.snapshot() if self.periods else None
@@ -121,7 +128,7 @@ class Detector:
     @property
     def nbytes(self) -> int:
         """Roughly the memory held."""
-        return self._ledger.nbytes + 30_000
+        return self._ledger.nbytes + self._model.nbytes + 30_000
 
     def to_bytes(self) -> bytes:
         parts = {name: part.save() for name, part in self._parts().items()}
@@ -132,6 +139,8 @@ class Detector:
     def from_bytes(cls, data: bytes, settings: DetectorSettings | None = None) -> Self:
         """Carry on exactly where `to_bytes` left off, with new settings if they are given."""
         with unpacked("detector", data) as saved:
+            if saved["format"] == 1:
+                saved = upgraded(saved)
             model = saved["settings"]["model"]
             if settings and settings.model != model:
                 raise StateError(
@@ -142,7 +151,12 @@ class Detector:
                 settings or DetectorSettings(**saved["settings"]), stream=saved["stream"]
             )
             for name, part in detector._parts().items():
-                part.load(saved[name])
+                if name in saved:
+                    part.load(saved[name])
+            if "model" not in saved:
+                detector._model = fresh = detector._new_model()
+                assert isinstance(fresh, DefaultModel)
+                detector._failure = carry_over(saved, fresh, detector._ledger, detector.settings)
             return detector
 
     def _parts(self) -> dict[str, Any]:
@@ -150,22 +164,61 @@ class Detector:
             "calendar": self._calendar,
             "ledger": self._ledger,
             "segmentation": self._segmentation,
-            "volume": self._volume,
             "model": self._model,
         }
 
-    def _explained(self, change: Change, score: float, usual_total: float) -> Event:
-        blocks = blocks_of(change, self._ledger)
-        nodes, heat_map = nodes_of(change, self._ledger), heat_map_of(change, self._ledger)
+    def _new_model(self) -> Model:
+        self._ledger.clear_model()
+        if self.settings.model == "paper":
+            return PaperModel(self._ledger)
+        return DefaultModel(self._ledger, self.settings)
+
+    def _judged(self, moment: Moment) -> Verdict:
+        verdict = self._model.judge(moment)
+        if not math.isfinite(verdict.score):
+            raise FloatingPointError(f"the score is {verdict.score}")
+        return verdict
+
+    def _ends(self, returns: Sequence[Return], closed: list[Segment]) -> list[Event]:
+        """Each alert of an incident that is over gets a `reverted` of its own."""
+        most = self._ledger.pending - 1
+        changes = {
+            each.alerts[0].instant: each for each in returns if each.alerts[0].kind == "change"
+        }
+        if changes:
+            periods = min(most, *(each.periods for each in changes.values()))
+            closed += filter(None, [self._segmentation.resume(changes, periods)])
+        return [
+            self._event(
+                "reverted",
+                min(each.periods, RECENT - 1),
+                each.bits,
+                reverted_sentence(alert.kind, parse_period(alert.began)),
+                resolves=self._id_of(alert),
+            )
+            for each in returns
+            for alert in each.alerts
+        ]
+
+    def _explained(self, change: Change, score: float) -> Event:
+        ledger = self._ledger
+        blocks = blocks_of(change, ledger)
+        summary = change_sentence(blocks, wide_sides(change, ledger), change)
+        nodes, heat_map = nodes_of(change, ledger), heat_map_of(change, ledger)
         evidence = {"blocks": blocks, "nodes": nodes, "heat_map": heat_map}
-        general = change.expected.sum() / usual_total if usual_total else 1.0
-        summary = change_sentence(blocks, active_shape(change, self._ledger), general)
-        return self._event("change", change.periods, score, summary, **evidence)
+        escalates = self._id_of(change.escalates)
+        return self._event(
+            "change", change.periods, score, summary, escalates=escalates, **evidence
+        )
+
+    def _id_of(self, alert: Alert | None) -> str | None:
+        return event_id(self.stream, alert.kind, alert.instant) if alert else None
 
     def _event(self, kind: Kind, periods: int, score: float, summary: str, **more: Any) -> Event:
         began, now = self._calendar.period(periods - 1), self._calendar.period()
-        name, segment = event_id(self.stream, kind, now), self._segmentation.number
-        return Event(name, self.stream, kind, began, now, round(score, 1), segment, summary, **more)
+        name = event_id(self.stream, kind, instant(now), more.get("resolves"))
+        segment, score = self._segmentation.number, max(round(score, 1), 0.1)
+        return Event(name, self.stream, kind, began, now, score, segment, summary, **more)
 
 
 def compile_kernels() -> None:
@@ -173,7 +226,8 @@ def compile_kernels() -> None:
     random = np.random.default_rng(0)
     for model in ("default", "paper"):
         detector = Detector(DetectorSettings(model=model, season=2))
-        for period in range(24):
+        for period in range(28):
             rates = np.full((6, 6), 50.0)
-            rates[:2, :2] *= 8 if period == 20 else 1
+            rates[:2, :2] *= 8 if 20 <= period < 24 else 1
+            rates[:, ::2] *= 1 + period % 2
             detector.update(period, random.poisson(rates))

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from flowshift.core.periods import Period, format_period, instant, parse_period
+from flowshift.core.periods import Period, format_period, parse_period
 
 if TYPE_CHECKING:
     from flowshift.core.segments import Segment
@@ -80,6 +80,7 @@ class Event:
     blocks: list[Block] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     resolves: str | None = None
+    escalates: str | None = None  # the first alert of the incident, which has since grown
     heat_map: HeatMap | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -92,9 +93,7 @@ class Event:
             "nodes": [asdict(node) for node in self.nodes],
         }
         del data["heat_map"]
-        if self.resolves is None:
-            del data["resolves"]
-        return data
+        return {name: value for name, value in data.items() if value is not None}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -107,9 +106,9 @@ class Event:
         return cls(**{**data, **parsed})
 
 
-def event_id(stream: str, kind: Kind, detected_at: Period) -> str:
-    """A period raises at most one event of a kind, so these three name it in any run."""
-    key = f"{kind} {instant(detected_at)} {stream}"
+def event_id(stream: str, kind: Kind, at: int, resolves: str | None = None) -> str:
+    """A period, at the instant `at`, raises at most one alert of a kind and ends each only once."""
+    key = f"{kind}{resolves or ''} {at} {stream}"
     return sha256(key.encode(errors="surrogatepass")).hexdigest()[:20]
 
 
@@ -124,3 +123,4 @@ class Result:
     # Segments that this period ended, for the caller to keep. After `reverted` the earlier
     # segment is open again, and comes here once more, under its number, when it ends again.
     closed: "list[Segment]" = field(default_factory=list)
+    failure: str | None = None  # what went wrong in the model, which is now learning again

@@ -8,13 +8,14 @@ import numpy as np
 from flowshift.core.arrays import Floats, Ids, Longs
 from flowshift.core.events import Block, Node
 from flowshift.core.ledger import Ledger
-from flowshift.core.model import Change
 from flowshift.core.tree.search import Tree
+from flowshift.core.verdict import Change
 
 MAX_BLOCKS = 6
 # For each side of a block, which keeps an alert within a Kafka record.
 MAX_NAMES, MAX_CHARACTERS = 50, 4000
 MAX_NODES = 10
+NEARLY_ALL = 0.9
 
 
 class Side(NamedTuple):
@@ -34,11 +35,17 @@ def rounded(value: float) -> float:
     return float(f"{value:.5g}") if abs(value) < 1e4 else float(round(value))
 
 
-def active_shape(change: Change, ledger: Ledger) -> tuple[int, int]:
-    """How many sources and targets had flows, or were expected to."""
-    pairs = _flowing(change, change.tree)
-    sources, targets = (max(len(np.unique(side.ends[pairs])), 1) for side in sides(ledger))
-    return sources, targets
+def wide_sides(change: Change, ledger: Ledger) -> list[list[bool]]:
+    """For each block's sources and targets: whether they are nearly all of those with flows."""
+    pairs = np.flatnonzero(change.observed + change.expected)
+    active = [np.unique(side.ends[pairs]) for side in sides(ledger)]
+    return [
+        [
+            bool(np.isin(all_, some).mean() >= NEARLY_ALL)
+            for all_, some in zip(active, leaf.nodes, strict=True)
+        ]
+        for leaf in change.moved[:MAX_BLOCKS]
+    ]
 
 
 def blocks_of(change: Change, ledger: Ledger) -> list[Block]:
@@ -69,7 +76,7 @@ def nodes_of(change: Change, ledger: Ledger) -> list[Node]:
     for side in sides(ledger):
         ends = side.ends[pairs]
         shares = np.maximum(np.bincount(ends, support), 0)
-        shares /= shares.sum() or 1
+        shares = shares / (shares.sum() or 1)
         for node in _ranked(side, pairs, support)[:MAX_NODES]:
             own = pairs[ends == node]
             expected, observed = change.expected[own].sum(), change.observed[own].sum()

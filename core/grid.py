@@ -105,18 +105,6 @@ def products(grid: Grid, by_row: Singles, by_column: Singles) -> Singles:
 
 
 @vector_kernel
-def lesser(grid: Grid, by_row: Singles, by_column: Singles) -> Singles:
-    """For each pair, the lesser of its row's value and its column's."""
-    rows, columns, starts = grid
-    result = np.empty(len(rows), np.float32)
-    for run in range(len(starts) - 1):
-        value = by_row[rows[starts[run]]]
-        for pair in range(starts[run], starts[run + 1]):
-            result[pair] = min(value, by_column[columns[pair]])
-    return result
-
-
-@vector_kernel
 def total_of(values: Singles) -> float:
     total = 0.0
     for index in range(len(values)):

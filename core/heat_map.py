@@ -9,7 +9,7 @@ from flowshift.core.arrays import Floats, Longs
 from flowshift.core.events import HeatMap, Outline
 from flowshift.core.explain import MAX_BLOCKS, Side, sides
 from flowshift.core.ledger import Ledger
-from flowshift.core.model import Change
+from flowshift.core.verdict import Change
 
 MAX_BANDS = 48
 

@@ -5,13 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Ids, Ints, Longs, Singles, f32, kernel, vector_kernel
+from flowshift.core.arrays import (
+    Flags,
+    Floats,
+    Ids,
+    Ints,
+    Longs,
+    Singles,
+    f32,
+    kernel,
+    vector_kernel,
+)
 from flowshift.core.columns import Columns
 from flowshift.core.flows import Flows
 from flowshift.core.grid import Grid, run_starts
 from flowshift.core.packing import Saved
 
 RECENT = 8  # periods kept whole, so a change can be dated this far back
+OWN = ("row", "column", "sightings", "recent", "settled")
 SPARE_PAIRS = 20_000
 PAIRS_PER_ACTIVE_PAIR = 12
 
@@ -82,7 +93,6 @@ class Ledger(Saved):
         self.pairs.add("sightings", np.float32)
         self.pairs.add("recent", np.float64, RECENT)
         self.pairs.add("settled", np.float64)  # the open segment's counts, less the pending ones
-        self.conserved: list[str] = []  # columns whose node totals must outlive forgetting
         self.periods = 0
         self.total = 0.0  # of the last period
         self.pending = 0  # recent periods that may yet turn out to belong to the next segment
@@ -124,6 +134,16 @@ class Ledger(Saved):
     def counts(self, age: int = 0) -> Floats:
         counts: Floats = self.pairs["recent"][self.slot(age)]
         return counts
+
+    def clear_model(self) -> None:
+        """Drop the columns that a model has added."""
+        for columns in (self.pairs, self.sources.columns, self.targets.columns):
+            for name in [n for n in columns if n not in OWN and not n.startswith("segment")]:
+                columns.remove(name)
+
+    def pin(self, cells: Flags) -> None:
+        """Remember these pairs for some 3,000 periods, whether or not they are seen."""
+        self.pairs["sightings"][cells] = 1e30
 
     def segment_counts(self, without_last: int = 0) -> Floats:
         total: Floats = self.pairs["settled"].copy()
@@ -179,19 +199,9 @@ class Ledger(Saved):
         pairs = self.pairs
         sightings = pairs["sightings"]
         kept = np.flatnonzero((sightings > np.quantile(sightings, 1 / 8)) | (self.counts() > 0))
-        for name in self.conserved:
-            pairs[name][kept] = self._with_same_totals(pairs[name], kept)
         self.sources.keep_only(pairs["row"], kept)
         self.targets.keep_only(pairs["column"], kept)
         self._keep(kept)
-
-    def _with_same_totals(self, values: Singles, kept: Longs) -> Floats:
-        """The kept pairs' values, raised so that each node keeps the total that it had."""
-        raised = values[kept].astype(np.float64)
-        for ends in 3 * self.grid[:2]:
-            totals = np.bincount(ends, values)
-            raised *= (totals / (np.bincount(ends[kept], raised, len(totals)) + 1e-30))[ends[kept]]
-        return raised
 
     def _keep(self, kept: Longs) -> None:
         """Keep these pairs, sorted so that each row's lie together."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from flowshift.core.errors import StateError
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = {"detector": 2, "segment": 1}
 
 _PREFIX = struct.Struct("<8sIQ")  # kind, version, length of the header
 _CHECKSUM = struct.Struct("<I")
@@ -26,7 +26,7 @@ def pack(kind: str, content: dict[str, Any]) -> bytes:
         return {"$array": array.dtype.str, "shape": array.shape}
 
     header = json.dumps(content, default=set_aside, separators=(",", ":")).encode()
-    parts = [_PREFIX.pack(kind.encode(), FORMAT_VERSION, len(header)), header, *buffers]
+    parts = [_PREFIX.pack(kind.encode(), FORMAT_VERSIONS[kind], len(header)), header, *buffers]
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)
@@ -35,15 +35,15 @@ def pack(kind: str, content: dict[str, Any]) -> bytes:
 
 @contextmanager
 def unpacked(kind: str, data: bytes) -> Iterator[dict[str, Any]]:
-    """The content that `pack` was given. A gap found while reading it is a `StateError` too."""
+    """The content that `pack` was given, and its `format`. A gap in it is a `StateError` too."""
     body = memoryview(data)[: -_CHECKSUM.size]
     if len(body) < _PREFIX.size or body[:8] != kind.encode().ljust(8, b"\0"):
         raise StateError(f"this is not a saved {kind}")
     _, version, header_length = _PREFIX.unpack_from(body)
-    if version > FORMAT_VERSION:
+    if version > FORMAT_VERSIONS[kind]:
         raise StateError(
             f"the saved {kind} has format {version}, which is newer than this release's "
-            f"{FORMAT_VERSION}; upgrade flowshift"
+            f"{FORMAT_VERSIONS[kind]}; upgrade flowshift"
         )
     if _CHECKSUM.pack(zlib.crc32(body)) != data[-_CHECKSUM.size :]:
         raise StateError(f"the saved {kind} is damaged: its checksum does not match")
@@ -58,7 +58,8 @@ def unpacked(kind: str, data: bytes) -> Iterator[dict[str, Any]]:
         return array
 
     try:
-        yield json.loads(bytes(body[_PREFIX.size : position]), object_hook=take_up)
+        content = json.loads(bytes(body[_PREFIX.size : position]), object_hook=take_up)
+        yield {**content, "format": version}
     except (KeyError, TypeError, IndexError, json.JSONDecodeError) as error:
         raise StateError(f"the saved {kind} is damaged: {error!r}") from error
 

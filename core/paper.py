@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from flowshift.core.arrays import Floats, Ids, kernel
-from flowshift.core.calendar import Phase
+from flowshift.core.calendar import Moment
 from flowshift.core.ledger import Ledger
-from flowshift.core.model import Change, Model, Verdict
 from flowshift.core.tree.blocks import best_split, block_of, count_of, halves
 from flowshift.core.tree.codes import (
     poisson_bits,
@@ -19,6 +18,7 @@ from flowshift.core.tree.codes import (
     transition_bits,
 )
 from flowshift.core.tree.search import Code, Tree, grow_tree
+from flowshift.core.verdict import Change, Model, Verdict
 
 NML = Code(rate_bits, subset_code=False)
 
@@ -87,7 +87,7 @@ class PaperModel(Model):
     def warm_up(self) -> float:
         return float(self.periods > 0)
 
-    def judge(self, phase: Phase | None) -> Verdict:
+    def judge(self, moment: Moment) -> Verdict:
         ledger = self._ledger
         shape = list(ledger.shape)
         if not ledger.pairs.size:
@@ -125,4 +125,4 @@ class PaperModel(Model):
 
         moved = sorted(filter(surprise, tree.leaves()), key=surprise, reverse=True)
         evidence = (observed - expected) / np.sqrt(observed + expected + 1)
-        return Change(1, tree, moved or [tree], observed, expected, evidence)
+        return Change(1, moved or [tree], observed, expected, evidence)

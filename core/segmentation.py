@@ -1,5 +1,8 @@
 """Which periods belong to which segment."""
 
+from collections.abc import Collection
+from typing import Any
+
 import numpy as np
 
 from flowshift.core.calendar import Calendar
@@ -10,19 +13,19 @@ from flowshift.core.segments import Segment
 
 
 class Segmentation(Saved):
-    """The open segment, and the one before it in case the flows go back."""
+    """The open segment, and those that open incidents have interrupted, which may resume."""
 
-    saved = ("number", "first", "periods", "cause", "highest", "earlier")
+    saved = ("number", "first", "periods", "highest", "interrupted", "resumed")
 
     def __init__(self, ledger: Ledger, calendar: Calendar) -> None:
         self._ledger, self._calendar = ledger, calendar
-        ledger.pairs.add("earlier_counts", np.float64)
         self.number = self.highest = 1
         self.first: int | str | None = None
         self.periods = 0
-        self.cause: str | None = None  # the id of the change that opened it
-        # The number, first and last period, and length of the segment that was last cut off.
-        self.earlier: tuple[int, int | str | None, int | str | None, int] = (0, None, None, 0)
+        # Oldest first: the incident, and the segment's number, first, last and periods. Its counts
+        # are a column of the ledger.
+        self.interrupted: list[dict[str, Any]] = []
+        self.resumed: dict[str, Any] = {}  # the last of them that did resume
 
     @property
     def start(self) -> Period:
@@ -35,28 +38,54 @@ class Segmentation(Saved):
 
     def snapshot(self, without_last: int = 0) -> Segment:
         graph = self._ledger.flows(self._ledger.segment_counts(without_last))
-        periods, (number, _, earlier_end, earlier_periods) = (
-            self.periods - without_last,
-            self.earlier,
-        )
-        just_resumed = (self.number, periods) == (number, earlier_periods)
-        end = parse_period(earlier_end) if just_resumed else self._calendar.period(without_last)
+        periods, end = self.periods - without_last, self._calendar.period(without_last)
+        if (self.number, periods) == (self.resumed.get("number"), self.resumed.get("periods")):
+            end = parse_period(self.resumed["last"])
         return Segment(self.number, self.start, end, periods, graph)
 
-    def cut(self, periods: int, cause: str) -> Segment:
-        """Open a new segment with the latest periods, and return the one that this ends."""
+    def cut(self, periods: int, incident: int | None) -> Segment:
+        """Open a new segment with the latest periods, and return the one that this ends.
+
+        That one is kept until `incident` is over, if one is given.
+        """
         closed = self.snapshot(periods)
-        self._ledger.pairs["earlier_counts"][:] = self._ledger.segment_counts(periods)
+        if incident is not None:
+            span = {"first": self.first, "last": format_period(closed.end)}
+            entry = {"incident": incident, "number": self.number, "periods": closed.periods, **span}
+            self.interrupted.append(entry)
+            self._ledger.pairs.add(column_of(entry), np.float64)
+            self._ledger.pairs[column_of(entry)][:] = self._ledger.segment_counts(periods)
         self._ledger.begin_segment(periods)
-        self.earlier = self.number, self.first, format_period(closed.end), closed.periods
         self.number = self.highest = self.highest + 1
-        self.first, self.periods, self.cause = self._calendar.labels[-periods], periods, cause
+        self.first, self.periods = self._calendar.labels[-periods], periods
         return closed
 
-    def resume(self, periods: int) -> Segment:
-        """Give the latest periods to the earlier segment, and return the one that this ends."""
-        closed = self.snapshot(periods)
-        self._ledger.begin_segment(periods, self._ledger.pairs["earlier_counts"])
-        self.number, self.first, _, earlier_periods = self.earlier
-        self.periods, self.cause = earlier_periods + periods, None
+    def resume(self, incidents: Collection[int], periods: int) -> Segment | None:
+        """These incidents are over. Unless a later one is not, give the latest periods to the
+        segment before them, and return the one that this ends."""
+        kept, waiting = [], None
+        for entry in self.interrupted:
+            if waiting:
+                # The segment that it interrupted was one of an incident that is over.
+                self._ledger.pairs.remove(column_of(entry))
+                entry = {**waiting, "incident": entry["incident"]}
+            waiting = entry if entry["incident"] in incidents else None
+            if not waiting:
+                kept.append(entry)
+        self.interrupted = kept
+        if not waiting:
+            return None
+        closed, self.resumed = self.snapshot(periods), waiting
+        self._ledger.begin_segment(periods, self._ledger.pairs.remove(column_of(waiting)))
+        self.number, self.first = waiting["number"], waiting["first"]
+        self.periods = waiting["periods"] + periods
         return closed
+
+    def settle(self, open_incidents: Collection[int]) -> None:
+        """Let go of the segments before an incident that has become the normal."""
+        while any(entry["incident"] not in open_incidents for entry in self.interrupted):
+            self._ledger.pairs.remove(column_of(self.interrupted.pop(0)))
+
+
+def column_of(interrupted: dict[str, Any]) -> str:
+    return f"segment {interrupted['number']}"

@@ -1,32 +1,52 @@
-"""The one-line summaries of events."""
+"""The one-line summaries of events. Details are left to the blocks."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from flowshift.core.events import Block
 from flowshift.core.periods import Period
+from flowshift.core.verdict import Change
 
 NAMES = 3
 NAME_LENGTH = 60
-NEARLY_ALL = 0.8
-NOTEWORTHY = 1.4  # factor of a general move
+_SIDES = ("sources", "targets")
+_TOWARDS = ("from", "to")
 
 
-def change_sentence(blocks: list[Block], shape: tuple[int, int], general: float) -> str:
-    """`shape` counts the nodes with flows, and `general` is the factor that all flows moved by.
+def change_sentence(blocks: Sequence[Block], wide: Sequence[Sequence[bool]], change: Change) -> str:
+    """`wide` says of each block's sources and targets whether they are simply everyone."""
+    block = blocks[0]
+    if change.is_broad:
+        cell = blocks[-1]
+        return f"Flows shifted broadly, most of all {_ends(cell, (False, False))}: {_amounts(cell)}"
+    if change.partners and _side(block, change.partners.axis)[1] == 1:
+        axis, observed, expected = change.partners
+        verb = ("sent to", "received from")[axis]
+        return (
+            f"{_party(block, axis)} {verb} {observed:,.0f} {_SIDES[1 - axis]}, "
+            f"against {expected:,.0f} expected"
+        )
+    for other in blocks[1:]:
+        fallen, risen = sorted((block, other), key=lambda each: each.observed - each.expected)
+        if (side := _moved_along(fallen, risen)) is not None:
+            party = f"{_TOWARDS[side]} {_party(fallen, side)}"
+            verb = ("now come from", "moved to")[side]
+            return f"Flows {party} {verb} {_party(risen, side)}, leaving {_amounts(fallen)}"
+    if block.observed == 0 and sum(wide[0]) == 1:
+        axis = int(wide[0][0])
+        text = f"{_party(block, axis)} stopped {('sending', 'receiving')[axis]}: {_amounts(block)}"
+    else:
+        text = f"Flows {_ends(block, wide[0])} {_movement(block.observed, block.expected)}"
+    if len(blocks) > 1 and 2 * _moved(blocks[1]) > _moved(block):
+        verb = _verb(blocks[1].observed, blocks[1].expected)
+        text += f"; flows {_ends(blocks[1], wide[1])} {verb}"
+    return text
 
-    >>> change_sentence([Block(["a", "b"], ["x", "y", "z"], 100, 190, 2, 31)], (50, 50), 1)
-    'Flows from a, b to 31 targets (most of all x, y) rose 1.9x: 190 against 100 expected'
-    """
-    text = "; ".join(f"flows {_clause(block, shape)}" for block in blocks[:2])
-    if (others := len(blocks) - 2) > 0:
-        text += f"; {others} more block{'s' * (others > 1)} moved"
-    if not 1 / NOTEWORTHY < general < NOTEWORTHY:
-        text += f". Flows in general {_verb(general, 1)}, which the expected amounts allow for"
-    return f"F{text[1:]}"
 
-
-def reverted_sentence(began: Period) -> str:
+def reverted_sentence(kind: str, began: Period) -> str:
     when = began.isoformat(" ", "minutes") if isinstance(began, datetime) else began
+    if kind == "volume":
+        return f"Total flow is back to what it was before {when}"
     return f"Flows are back to what they were before the change of {when}"
 
 
@@ -34,37 +54,59 @@ def volume_sentence(total: float, expected: float) -> str:
     return f"Total flow {_movement(total, expected)}"
 
 
-def _clause(block: Block, shape: tuple[int, int]) -> str:
-    parties = [
-        f"from {_party(block.sources, block.source_count, 'sources')}",
-        f"to {_party(block.targets, block.target_count, 'targets')}",
-    ]
-    shares = block.source_count / shape[0], block.target_count / shape[1]
-    # "From everywhere" goes without saying.
-    wider = int(shares[1] > shares[0])
-    if shares[wider] >= NEARLY_ALL and shape[wider] > NAMES:
-        del parties[wider]
-    return f"{' '.join(parties)} {_movement(block.observed, block.expected)}"
+def _moved_along(fallen: Block, risen: Block) -> int | None:
+    """The side on which other nodes now have what one block lost, with the same partners."""
+    lost, gained = fallen.expected - fallen.observed, risen.observed - risen.expected
+    if not (lost > 0.5 * fallen.expected and lost / 1.5 < gained < lost * 1.5):
+        return None
+    for axis in (1, 0):
+        (before, count), (after, _) = _side(fallen, axis), _side(risen, axis)
+        partner = _side(fallen, 1 - axis)[0][0]
+        if count <= NAMES and not {*before} & {*after} and partner in _side(risen, 1 - axis)[0]:
+            return axis
+    return None
 
 
-def _party(names: list[str], count: int, plural: str) -> str:
+def _moved(block: Block) -> float:
+    return abs(block.observed - block.expected)
+
+
+def _side(block: Block, axis: int) -> tuple[list[str], int]:
+    return (block.targets, block.target_count) if axis else (block.sources, block.source_count)
+
+
+def _ends(block: Block, wide: Sequence[bool]) -> str:
+    """Leaves out a side that is everyone, unless that is only one or two, or the other is too."""
+    axes = [axis for axis in (0, 1) if not wide[axis] or all(wide) or _side(block, axis)[1] < NAMES]
+    return " ".join(f"{_TOWARDS[axis]} {_party(block, axis)}" for axis in axes)
+
+
+def _party(block: Block, axis: int) -> str:
+    names, count = _side(block, axis)
     short = [
         name if len(name) <= NAME_LENGTH else f"{name[:NAME_LENGTH]}…" for name in names[:NAMES]
     ]
     if count <= NAMES:
         return ", ".join(short)
-    return f"{count:,} {plural} (most of all {', '.join(short[:2])})"
+    return f"{', '.join(short[:2])} and {count - 2:,} more"
+
+
+def _amounts(block: Block) -> str:
+    return f"{_amount(block.observed)} against {_amount(block.expected)} expected"
 
 
 def _movement(observed: float, expected: float) -> str:
-    if observed > 1000 * expected:
+    verb = _verb(observed, expected)
+    if verb == "appeared":
         return f"appeared: {_amount(observed)} where next to none was expected"
-    return f"{_verb(observed, expected)}: {_amount(observed)} against {_amount(expected)} expected"
+    return f"{verb}: {_amount(observed)} against {_amount(expected)} expected"
 
 
 def _verb(observed: float, expected: float) -> str:
     if observed == 0:
         return "stopped"
+    if observed > 1000 * expected:
+        return "appeared"
     ratio = observed / expected
     if ratio >= 1.5:
         return f"rose {ratio:.1f}x" if ratio < 10 else f"rose {ratio:,.0f}x"

@@ -2,19 +2,12 @@
 
 import math
 
-from numba.extending import register_jitable
-
-from flowshift.core.arrays import Function
+from flowshift.core.arrays import shared_with_kernels
 
 RISSANEN_CONSTANT = 2.865064
 
 
-def _also_in_kernels(function: Function) -> Function:
-    register_jitable(function)
-    return function
-
-
-@_also_in_kernels
+@shared_with_kernels
 def integer_bits(number: int) -> float:
     """Rissanen's code for a positive integer, log*."""
     bits, term = math.log2(RISSANEN_CONSTANT), math.log2(number)
@@ -24,42 +17,42 @@ def integer_bits(number: int) -> float:
     return bits
 
 
-@_also_in_kernels
+@shared_with_kernels
 def rate_bits(total: float, observations: float) -> float:
     """What the NML code adds to a Poisson leaf's likelihood for not knowing its rate."""
     exponent = max(1, math.ceil(math.log2(total / observations))) if total else 1
     return 0.5 * math.log2(observations / math.tau) + 1 + exponent / 2 + integer_bits(exponent)
 
 
-@_also_in_kernels
+@shared_with_kernels
 def saved_bits(observed: float, expected: float) -> float:
     """What a block saves by taking its own rate in place of the expected one."""
     surprise = observed * math.log(observed / max(expected, 1e-300)) if observed > 0 else 0.0
     return (surprise - observed + expected) / math.log(2)
 
 
-@_also_in_kernels
+@shared_with_kernels
 def poisson_bits(total: float, observations: float) -> float:
     """A leaf's NML code length, less the sum of log x!, which no tree or segmentation alters."""
     fit = total * (1 - math.log(total / observations)) / math.log(2) if total else 0.0
     return fit + rate_bits(total, observations)
 
 
-@_also_in_kernels
+@shared_with_kernels
 def shape_bits(leaves: int) -> float:
     """Which nodes of a tree are leaves, each coded by its share of all the nodes."""
     inner, nodes = leaves - 1, 2 * leaves - 1
     return inner * math.log2(nodes / max(inner, 1)) + leaves * math.log2(nodes / leaves)
 
 
-@_also_in_kernels
+@shared_with_kernels
 def subset_bits(size: int, chosen: int) -> float:
     """How many nodes were chosen, and which."""
     ways = math.lgamma(size + 1) - math.lgamma(chosen + 1) - math.lgamma(size - chosen + 1)
     return math.log2(size) + ways / math.log(2)
 
 
-@_also_in_kernels
+@shared_with_kernels
 def split_bits(size: int, chosen: int, subset_code: bool) -> float:
     """A split's axis, and its nodes as a subset or with a bit each."""
     return 1 + (subset_bits(size, chosen) if subset_code else float(size))

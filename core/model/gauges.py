@@ -1,0 +1,234 @@
+"""What each gauge should read: its level, times its routine, times the period's general level."""
+
+import math
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from flowshift.core.arrays import Flags, Floats, kernel
+from flowshift.core.model.general import general_level
+from flowshift.core.model.roster import (
+    FIRST_NODE_GAUGE,
+    MISFIT,
+    PAIRS_GAUGE,
+    PARTNERS,
+    TOTAL,
+    TOTAL_GAUGE,
+    VACANT,
+    PerGauge,
+    Sorts,
+)
+from flowshift.core.model.scale import COUNTS_IN_KNEE, GRAIN, shifted
+
+SMALL_NODE = 0.03  # of the typical node: the least knee, under which a move counts for less
+CLIP = 3.5  # deviations beyond which a reading teaches no more
+STEADY = 0.9  # presence, under which a node is seldom there
+STEADIEST_PARTNERS = 0.3  # of a Poisson count's variance
+LEAST_MISFIT_NOISE = 0.18
+SPRING = 0.02  # pulls the general level to the total, or the two could drift apart for ever
+
+
+class Outlook(NamedTuple):
+    """For each gauge, then for the period."""
+
+    readings: Floats  # with struck cells as expected; the total's gauge reads the general level
+    expected: Floats
+    scales: Floats  # what the level was multiplied by
+    knees: Floats
+    units: Floats  # the reading at an average hour
+    counting: Floats  # the variance that counting alone gives
+    usual: Floats  # the lowest and the highest reading that noise explains
+    unmoved: Floats  # a fall must end under the first, and a rise over the second
+    is_held: Flags  # neither judged nor taught
+    general: Floats  # the general level of the flow, and of the active pairs
+    foreseen: float  # the forecast of the first
+    total: float  # with struck cells as expected
+
+
+class Terms(NamedTuple):
+    quantum: float
+    steadiness: float  # a count's variance over its mean, in quanta
+    mass: float  # the sum of the pairs' shares
+    fickle: float  # as in `Roll`
+
+
+class Gauges(PerGauge):
+    """A node's level is a share of the general level. The whole stream's are amounts."""
+
+    blanks: ClassVar = {"level": 0, "memory": 0}
+    saved = tuple(blanks)
+
+    def __init__(self) -> None:
+        self.level: Floats = np.zeros(FIRST_NODE_GAUGE)
+        self.memory: Floats = np.zeros(FIRST_NODE_GAUGE)  # periods that the level is worth
+
+    def foresee(
+        self,
+        sorts: Sorts,
+        record: tuple[Floats, Floats, Floats],
+        outside: Floats,
+        struck: Floats,
+        is_out: Flags,
+        terms: Terms,
+        general: Floats,
+    ) -> Outlook:
+        """`record` is the routine's factors, the presence and the residuals' variance. `outside`
+        is read without the struck cells, whose shares are `struck`. An empty `general` is found."""
+        given = self.level, self.memory, sorts, *record, outside, struck, is_out
+        return Outlook(*_foresee(*given, tuple(terms), general))
+
+    def learn(self, seen: Outlook, raw: Floats, band: Floats, longest_memory: float) -> Floats:
+        """Returns the readings, tamed for the routine's means; under zero where none is fit."""
+        outlook = seen.readings, seen.expected, seen.scales, seen.usual, seen.is_held, seen.general
+        return _learn(self.level, self.memory, *outlook, seen.total, raw, band, longest_memory)
+
+    def doubt(self, surprise: Floats) -> None:
+        """Learn the levels again, as far as each has moved; `surprise` is in variances."""
+        self.memory /= 1 + self.memory * surprise
+
+
+@kernel
+def _measure_of(gauge: int) -> int:
+    """The gauge of the whole stream that reads the same: flow and partners alternate."""
+    return gauge if gauge <= PAIRS_GAUGE else (gauge - FIRST_NODE_GAUGE) % 2
+
+
+@kernel
+def _foresee(
+    level: Floats,
+    memory: Floats,
+    sorts: Sorts,
+    factors: Floats,
+    presence: Floats,
+    spread: Floats,
+    outside: Floats,
+    struck: Floats,
+    is_out: Flags,
+    terms: tuple[float, ...],
+    known: Floats,
+) -> tuple[
+    Floats, Floats, Floats, Floats, Floats, Floats, Floats, Floats, Flags, Floats, float, float
+]:
+    quantum, steadiness, mass, fickle = terms
+    size, shares, is_held = len(level), level * factors, is_out.copy()
+    typical, present = np.zeros(VACANT + 1), np.full(VACANT + 1, 1e-9)
+    for gauge in range(FIRST_NODE_GAUGE, size):
+        sort = sorts[gauge]
+        typical[sort] += level[gauge] * presence[gauge]
+        present[sort] += presence[gauge]
+        if sort >= PARTNERS:
+            is_held[gauge] = is_held[gauge - 1] or sort == VACANT
+        else:
+            is_held[gauge] |= struck[gauge] > 0.5 * shares[gauge]
+    knees = np.empty(size)
+    for sort in range(VACANT + 1):
+        typical[sort] /= present[sort]
+    for gauge in range(size):
+        sort = sorts[gauge]
+        if sort < PARTNERS or sort == TOTAL:
+            small = SMALL_NODE * typical[sort] * level[TOTAL_GAUGE]
+            knees[gauge] = max(COUNTS_IN_KNEE * quantum, small)
+        else:
+            knees[gauge] = 1e-4 if sort == MISFIT else COUNTS_IN_KNEE
+
+    general, foreseen, voters = np.empty(2), np.empty(2), np.empty((4, size))
+    for whole, all_shares in enumerate((mass, 1.0)):
+        foreseen[whole] = shares[whole] if shares[whole] > 0 else outside[whole]
+        count = 0
+        for gauge in range(FIRST_NODE_GAUGE + whole, size, 2):
+            share = shares[gauge]
+            # The level of a large node that comes and goes is what it sends when it is there.
+            is_fair = presence[gauge] > 0.5 or share * foreseen[whole] < quantum
+            if share > 0 and memory[gauge] > 0.5 and is_fair and not is_held[gauge]:
+                voters[0, count], voters[1, count] = (
+                    outside[gauge],
+                    max(share - struck[gauge], share / 2),
+                )
+                voters[2, count], voters[3, count] = knees[gauge], spread[gauge]
+                count += 1
+        plain = outside[whole] / max(all_shares - struck[whole], 0.03 * all_shares)
+        votes = voters[0][:count], voters[1][:count], voters[2][:count], voters[3][:count]
+        general[whole] = (
+            known[whole] if len(known) else general_level(*votes, foreseen[whole], plain)
+        )
+    # A node with all the partners that there are keeps them while the others lose theirs.
+    general[PAIRS_GAUGE] = max(
+        general[PAIRS_GAUGE], min(foreseen[PAIRS_GAUGE], outside[PAIRS_GAUGE])
+    )
+
+    readings, expected, scales = np.empty(size), np.empty(size), factors.copy()
+    units, counting = np.empty(size), np.empty(size)
+    usual, unmoved = np.empty((2, size)), np.empty((2, size))
+    for gauge in range(size):
+        sort, whole, knee = sorts[gauge], _measure_of(gauge), knees[gauge]
+        is_node, is_flow = gauge >= FIRST_NODE_GAUGE, sort < PARTNERS or sort == TOTAL
+        readings[gauge] = outside[gauge] + struck[gauge] * general[whole]
+        scales[gauge] *= general[whole] if is_node else 1.0
+        units[gauge] = GRAIN * knee + level[gauge] * (level[whole] if is_node else 1.0)
+        due = expected[gauge] = level[gauge] * scales[gauge]
+        counting[gauge] = (steadiness * quantum if is_flow else STEADIEST_PARTNERS) / (due + knee)
+        if sort == MISFIT:
+            counting[gauge] = LEAST_MISFIT_NOISE**2
+        reach = CLIP * math.sqrt(spread[gauge] + counting[gauge])
+        usual[0, gauge], usual[1, gauge] = shifted(due, knee, reach)
+        # A node that does what it always does is no news, whatever the rest do.
+        always = shares[gauge] * foreseen[whole] if is_node else due
+        apart = math.sqrt(always / due) if due > 0 else 1.0
+        unmoved[0, gauge] = always * min(apart, 1.0) * is_flow
+        unmoved[1, gauge] = always * max(apart, 1.0)
+        if is_node and presence[gauge] < STEADY:
+            ordinary = (fickle if is_flow else 1.5 * typical[sort]) * general[whole]
+            unmoved[1, gauge] = max(unmoved[1, gauge], ordinary)
+            unmoved[0, gauge] *= presence[gauge] > 0.5 and always > ordinary
+    total, readings[TOTAL_GAUGE] = readings[TOTAL_GAUGE], general[TOTAL_GAUGE]
+    by_gauge = readings, expected, scales, knees, units, counting, usual, unmoved, is_held
+    return (*by_gauge, general, foreseen[TOTAL_GAUGE], total)
+
+
+@kernel
+def _learn(
+    level: Floats,
+    memory: Floats,
+    readings: Floats,
+    expected: Floats,
+    scales: Floats,
+    usual: Floats,
+    is_held: Flags,
+    general: Floats,
+    total: float,
+    raw: Floats,
+    band: Floats,
+    longest_memory: float,
+) -> Floats:
+    tamed, springs = np.full(len(level), -1.0), np.ones(2)
+    for whole, actual in enumerate((total, readings[PAIRS_GAUGE])):
+        if general[whole] > 0:
+            springs[whole] = max(actual / general[whole], 1e-3) ** SPRING
+    for gauge in range(len(level)):
+        reading, due, whole = readings[gauge], expected[gauge], _measure_of(gauge)
+        is_node = gauge >= FIRST_NODE_GAUGE
+        is_partnerless = is_node and whole == PAIRS_GAUGE and raw[gauge] == 0 and due > 3
+        if is_held[gauge] or is_partnerless or not scales[gauge] > 0:
+            continue
+        low, high = usual[0, gauge], usual[1, gauge]
+        if memory[gauge] >= 3:
+            tamed[gauge] = min(max(reading, min(low, band[0, gauge])), max(high, band[1, gauge]))
+        if memory[gauge] >= 1:
+            if (reading > high and band[1, gauge] > due) or (
+                reading < low and band[0, gauge] < due
+            ):
+                continue  # routine
+            reading = min(max(reading, low), high)
+        busy = scales[gauge] / level[whole] if is_node and level[whole] > 0 else scales[gauge]
+        weight = min(max(busy, 0.02), 1.0)
+        # Twice a plain mean's gain, so that a spike in the first periods is soon forgotten.
+        gain = 2 * weight / (memory[gauge] + 2 * weight)
+        seen = (
+            min(reading / scales[gauge] / springs[whole], 1e9)
+            if is_node
+            else reading / scales[gauge]
+        )
+        level[gauge] += gain * (seen - level[gauge])
+        level[gauge] *= level[gauge] > (1e-30 if is_node else 1e-200)
+        memory[gauge] = min(memory[gauge] + weight, 2 * longest_memory)
+    return tamed

@@ -1,0 +1,232 @@
+"""Open incidents, and whether each has grown, ended or come to stay.
+
+At first an incident's cells keep their forecast, and all else goes on as if they were as expected.
+If it lasts, it is adopted: the forecast follows it, and the normal is kept aside for its return.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from flowshift.core.arrays import Ints, Singles
+from flowshift.core.model.adoption import release_gauges, release_pairs
+from flowshift.core.model.forecast import Forecast, Look
+from flowshift.core.model.leaves import Leaf
+from flowshift.core.model.roster import MISFIT, MISFIT_GAUGE, TOTAL, TOTAL_GAUGE
+from flowshift.core.model.wounds import MARKS, Reading, Wound, Wounds, return_nats
+from flowshift.core.packing import Saved
+from flowshift.core.verdict import Alert
+
+RETURN_NATS, WAVERING_NATS = 3.0, 0.5
+GROWTH = 3  # at which an incident is reported again
+AFTERMATH = 6  # periods in which what else is found may still be more of an adopted incident
+MOST_OPEN = 16
+MOST_HELD = 0.7  # of the flow; holding more for a day would blind the stream
+_NONE = np.zeros(0, np.int32)
+
+
+@dataclass(eq=False)
+class Incident:
+    alerts: list[Alert]
+    wounds: list[Wound] = field(default_factory=list)
+    age: int = 0
+    held_for: int = 0  # periods for which its cells still keep their forecast
+    is_adopted: bool = False
+    evidence: float = 0.0  # nats, that it is over
+    periods_back: int = 0
+    reported: list[float] = field(default_factory=list)  # the flow moved, and its relative size
+
+    @property
+    def is_volume(self) -> bool:
+        return self.alerts[0].kind == "volume"
+
+    @property
+    def holds(self) -> bool:
+        """What may be a return must not be taken for a new change."""
+        is_wavering = 0 < self.periods_back <= 2 and self.evidence > WAVERING_NATS
+        return self.held_for > 0 or not self.is_adopted or is_wavering
+
+    @property
+    def column(self) -> str:
+        """Of the ledger, with the pairs' levels and memories from before it was adopted."""
+        return f"normal {self.wounds[0].mark}"
+
+
+class Incidents(Saved):
+    def __init__(self, forecast: Forecast) -> None:
+        self._forecast, self._ledger, self.marked = forecast, forecast.ledger, Wounds(forecast)
+        self.open: list[Incident] = []
+
+    def save(self) -> dict[str, Any]:
+        return {"open": [asdict(incident) for incident in self.open]}
+
+    def load(self, state: dict[str, Any]) -> None:
+        for saved in state["open"]:
+            alerts, wounds = (
+                [Alert(*a) for a in saved["alerts"]],
+                [Wound(**w) for w in saved["wounds"]],
+            )
+            self.open.append(Incident(**{**saved, "alerts": alerts, "wounds": wounds}))
+
+    @property
+    def is_in_aftermath(self) -> bool:
+        return any(not each.is_volume and each.age <= AFTERMATH for each in self.open)
+
+    def watched(self) -> Ints:
+        """The gauges of the nodes that open incidents name."""
+        return self.marked.gauges(_wounds_of(self.open)) if self.open else _NONE
+
+    def look(self) -> Look:
+        """At the period, without the cells and gauges that incidents hold."""
+        wounds = _wounds_of([each for each in self.open if each.holds])
+        gauges = {TOTAL: TOTAL_GAUGE, MISFIT: MISFIT_GAUGE}
+        held = (gauges[wound.measure] for wound in wounds if wound.measure in gauges)
+        return self._forecast.look(self.marked.cells(wounds), held)
+
+    def review(self) -> list[Incident]:
+        """Weigh each incident's return against its staying, and give those that are over."""
+        narrow = (wound for wound in _wounds_of(self.open) if wound.measure != MISFIT)
+        seen, over = self._forecast.outlook(self.marked.cells(narrow)), []
+        for incident in self.open:
+            incident.age += 1
+            if not (incident.is_volume or seen.general[TOTAL_GAUGE] > 0):
+                continue
+            shares, nats = self.normal_shares(incident), 0.0
+            for wound in incident.wounds:
+                reading = self.marked.read(wound, shares, seen)
+                if (back := return_nats(reading, wound.depth)) < 0:
+                    wound.depth += max(0.3, 1 / (incident.age + 1)) * (
+                        reading.distance - wound.depth
+                    )
+                nats += wound.bits * back
+            nats /= sum(wound.bits for wound in incident.wounds)
+            incident.evidence = max(incident.evidence + nats, 0.0)
+            incident.periods_back = incident.periods_back + 1 if nats > 0 else 0
+            if (
+                incident.evidence > RETURN_NATS
+                and incident.periods_back >= self._forecast.timing.calm
+            ):
+                over.append(incident)
+        return over
+
+    def begin(self, leaves: Sequence[Leaf], look: Look, alert: Alert) -> Incident:
+        incident = Incident([alert])
+        self.extend(incident, leaves, look)
+        self.open.append(incident)
+        incident.reported = self._size(incident, self.readings(incident, look), look)
+        return incident
+
+    def extend(self, incident: Incident, leaves: Sequence[Leaf], look: Look) -> None:
+        forecast, shares = self._forecast, self.normal_shares(incident)
+        taken = {wound.mark for wound in _wounds_of(self.open)}
+        for leaf, mark in zip(leaves, sorted({*range(MARKS)} - taken), strict=False):
+            wound = self.marked.of(leaf, mark)
+            wound.depth = self.marked.read(wound, shares, look.outlook).distance
+            incident.wounds.append(wound)
+        cells, hold = self.marked.cells(incident.wounds), forecast.timing.hold
+        is_vast = forecast.shares[cells].sum() > MOST_HELD * forecast.mass
+        incident.held_for = min(hold, 3) if is_vast else max(hold - incident.age, 2)
+        if any(wound.measure == MISFIT for wound in incident.wounds):
+            incident.held_for = 1
+
+    def owner(self, leaf: Leaf, periods: int, look: Look) -> Incident | None:
+        """The incident that a leaf, `periods` old, is more of: one as old, or with its nodes."""
+        ledger = self._ledger
+        began = leaf.span if periods >= 6 else (periods + 2) * (periods > 1)
+        moved = np.abs(ledger.counts() - self._forecast.shares * look.general) * leaf.cells(ledger)
+        for incident in reversed(self.open):
+            is_past = incident.is_adopted and incident.age > AFTERMATH
+            if incident.is_volume or is_past or incident.evidence > WAVERING_NATS:
+                continue
+            if incident.age <= began or any(
+                moved[self.marked.named(incident.wounds, axis)[ledger.grid[axis]]].sum()
+                > moved.sum() / 2
+                for axis, nodes in enumerate(leaf.nodes)
+                if nodes is not None
+            ):
+                return incident
+        return None
+
+    def growth(self, incident: Incident, look: Look, price: float) -> float:
+        """The score of telling an incident again: positive if it has tripled, beyond doubt."""
+        readings = self.readings(incident, look)
+        size = self._size(incident, readings, look)
+        # In both ways, since the time of day changes either one alone.
+        grown = [now > GROWTH * then for now, then in zip(size, incident.reported, strict=True)]
+        if not (grown[1] and (grown[0] or incident.is_volume)):
+            return -price
+        steps = (
+            min(max(each.distance, 0) * (1 - 1 / GROWTH), 1) ** 2 / each.variance
+            for each in readings
+        )
+        score = max(steps) / 2 / math.log(2) - price
+        if score > 0:
+            incident.reported = size
+        return score
+
+    def readings(self, incident: Incident, look: Look) -> list[Reading]:
+        shares = self.normal_shares(incident)
+        return [self.marked.read(wound, shares, look.outlook) for wound in incident.wounds]
+
+    def normal_shares(self, incident: Incident) -> Singles:
+        if incident.is_adopted and not incident.is_volume:
+            return self._forecast.shares_from(self._ledger.pairs[incident.column][0])
+        return self._forecast.shares
+
+    def move_on(self, over: Sequence[Incident], look: Look) -> None:
+        """Close what is over, adopt what has lasted, and drop what has lasted long."""
+        for incident in list(self.open):
+            incident.held_for -= 1
+            # Room is kept for the leaves of the next period.
+            is_crowded = len(self.open) > MOST_OPEN or len(_wounds_of(self.open)) > MARKS // 2
+            is_old = incident.age >= self._forecast.timing.patience or is_crowded
+            is_due = incident.held_for == 0 if incident.is_adopted else incident.held_for <= 0
+            if incident in over:
+                self._restore(incident, look)
+            elif (is_old and not incident.is_adopted) or (is_due and not incident.periods_back):
+                self._adopt(incident, look)
+            if incident in over or is_old:
+                self.open.remove(incident)
+                if incident.column in self._ledger.pairs:
+                    self._ledger.pairs.remove(incident.column)
+            elif not incident.age % 1000:
+                self._ledger.pin(self.marked.cells(incident.wounds) & (self._forecast.shares > 0))
+
+    def keep_normal(self, incident: Incident, level: Singles) -> None:
+        incident.is_adopted = True
+        self._ledger.pairs.add(incident.column, np.float32, 2)
+        self._ledger.pairs[incident.column][:] = level, self._forecast.pairs.memory
+
+    def _adopt(self, incident: Incident, look: Look) -> None:
+        forecast, wounds = self._forecast, incident.wounds
+        if incident.is_volume:
+            incident.is_adopted = True
+        elif not look.general > 0:
+            incident.held_for = 1  # nothing flowed, so there is nothing to follow yet
+            return
+        elif not incident.is_adopted:
+            self.keep_normal(incident, forecast.pairs.level)
+        release_gauges(forecast, wounds, self.marked.cells(wounds), look)
+        if not incident.is_volume:
+            release_pairs(forecast, self.marked, wounds, look)
+
+    def _restore(self, incident: Incident, look: Look) -> None:
+        if incident.is_adopted:
+            pairs, cells = self._forecast.pairs, self.marked.cells(incident.wounds)
+            release_gauges(self._forecast, incident.wounds, cells, look)
+            if not incident.is_volume:
+                pairs.level[cells], pairs.memory[cells] = self._ledger.pairs[incident.column][
+                    :, cells
+                ]
+
+    def _size(self, incident: Incident, readings: Sequence[Reading], look: Look) -> list[float]:
+        moved, first = sum(each.moved for each in readings), readings[0]
+        lesser = min(first.observed, first.expected) + 0.05 * first.expected
+        return [moved, moved / ((lesser if incident.is_volume else look.general) or 1)]
+
+
+def _wounds_of(incidents: Sequence[Incident]) -> list[Wound]:
+    return [wound for incident in incidents for wound in incident.wounds]

@@ -1,0 +1,177 @@
+"""Dynamic model selection: in each period, stay, open an incident, or return from one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from flowshift.core.calendar import Moment
+from flowshift.core.ledger import Ledger
+from flowshift.core.model.forecast import Forecast, Look
+from flowshift.core.model.incidents import Incident, Incidents
+from flowshift.core.model.kinds import IS_TOTAL
+from flowshift.core.model.leaves import leaves_of
+from flowshift.core.model.peaks import Peaks
+from flowshift.core.model.roster import MISFIT_GAUGE
+from flowshift.core.model.search import is_large, propose
+from flowshift.core.model.telling import change_of
+from flowshift.core.model.timing import timing_of
+from flowshift.core.settings import DetectorSettings
+from flowshift.core.verdict import Alert, Change, Model, Return, Swing, Verdict
+
+WARM_UP = 9  # periods, after one turn of a short cycle
+SHORT_CYCLE = 24
+LEAST_PEAKS = 4
+KIND_BITS = 1.5  # for saying which kind of evidence leads
+VAST = 2  # a factor on the total that is told of even if a change accounts for it
+_TOTAL_KINDS = np.flatnonzero(IS_TOTAL)
+
+
+class DefaultModel(Model):
+    saved = ("needed", "forecast", "peaks", "incidents")
+
+    def __init__(self, ledger: Ledger, settings: DetectorSettings) -> None:
+        self._ledger, self._settings = ledger, settings
+        self.needed = WARM_UP
+        self.forecast = Forecast(ledger, settings.min_effect)
+        self.peaks = Peaks()
+        self.incidents = Incidents(self.forecast)
+        self._length: int | None = None
+        self._timing = timing_of(None, settings.false_alert_every)
+
+    @property
+    def warm_up(self) -> float:
+        return min(
+            1.0,
+            self.forecast.pairs.periods / self.needed,
+            (self.peaks.periods + 1) / (LEAST_PEAKS + 1),
+        )
+
+    @property
+    def season(self) -> str | None:
+        return self.forecast.routine.rhythm()
+
+    @property
+    def open_alerts(self) -> list[Alert]:
+        return [alert for incident in self.incidents.open for alert in incident.alerts]
+
+    @property
+    def nbytes(self) -> int:
+        return self.forecast.nbytes + self.peaks.past.nbytes
+
+    def judge(self, moment: Moment) -> Verdict:
+        forecast, incidents = self.forecast, self.incidents
+        price = self._enter(moment)
+        if not self._ledger.pairs.size:
+            return Verdict(-price)
+        forecast.prepare(moment, self._timing, incidents.watched())
+        over = incidents.review() if incidents.open else []
+        first = look = incidents.look()
+        score, change, swing = -price, None, None
+        periods = forecast.pairs.periods + bool(self._ledger.total)
+        if periods >= self.needed and self.peaks.periods >= LEAST_PEAKS:
+            if self._ledger.total:
+                score, change, look = self._select(look, price, moment, over)
+            swing = self._swing(look, price, moment) or self._side_effect(
+                change, score, look, moment
+            )
+        self._learn(first, look, price)
+        if change or swing:
+            forecast.steps.forget()
+        if change:
+            forecast.blocks.forget()
+        incidents.move_on(over, look)
+        returns = [
+            Return(each.alerts, each.periods_back, each.evidence / math.log(2)) for each in over
+        ]
+        return Verdict(score, change, swing, returns)
+
+    def rehearse(self, moment: Moment, is_real: bool) -> Look:
+        """Learn from the ledger's latest period without judging it."""
+        price = self._enter(moment)
+        self.forecast.prepare(moment, self._timing, self.incidents.watched())
+        look = self.incidents.look()
+        if is_real:
+            self.peaks.learn(look.bits, price, self._timing)
+        self.forecast.learn(look)
+        return look
+
+    def _enter(self, moment: Moment) -> float:
+        """Returns the price of a transition: one stretch's chance of it follows from the budget."""
+        if moment.length != self._length:
+            self._length = moment.length
+            self._timing = timing_of(moment.length, self._settings.false_alert_every)
+        if moment.turn and self.forecast.pairs.periods < self.needed:
+            self.needed = WARM_UP + (moment.turn if moment.turn <= SHORT_CYCLE else WARM_UP)
+        return math.log2(max(self._timing.budget / self.peaks.stretch, 4)) + KIND_BITS
+
+    def _learn(self, first: Look, rest: Look, price: float) -> None:
+        forecast = self.forecast
+        # Until a short cycle has been seen once, its rhythm would pass for peaks.
+        if forecast.pairs.periods > max(3, self.needed - WARM_UP - 2):
+            self.peaks.learn(first.bits, price, self._timing)
+        forecast.learn(rest)
+        if not (self._ledger.periods % 8 or forecast.is_finite):
+            raise FloatingPointError("the forecast is not finite")
+
+    def _select(
+        self, look: Look, price: float, now: Moment, over: Sequence[Incident]
+    ) -> tuple[float, Change | None, Look]:
+        forecast, incidents = self.forecast, self.incidents
+        while True:
+            tree = propose(forecast, look, self.peaks, price, not incidents.is_in_aftermath)
+            if tree.score <= 0:
+                break
+            # A change cannot reach back over the start of the open segment.
+            most = max(1, min([self._ledger.pending - 1, *(each.periods_back for each in over)]))
+            factors = np.ones(len(forecast.shares)) if tree.factors is None else tree.factors
+            shares, look = (forecast.shares * factors).astype(np.float32), tree.rest
+            change = change_of(tree.leaves, forecast, look, shares, most)
+            owner = incidents.owner(tree.leaves[0], change.periods, look)
+            forecast.rescale(factors)
+            if not owner:
+                incidents.begin(
+                    tree.leaves, look, Alert("change", now.instant, now.labels[-change.periods])
+                )
+                return tree.score, change, look
+            incidents.extend(owner, tree.leaves, look)
+        for incident in incidents.open:
+            is_candidate = not incident.is_volume and incident not in over
+            if is_candidate and (score := incidents.growth(incident, look, price)) > 0:
+                leaves = [incidents.marked.leaf(wound) for wound in incident.wounds]
+                change = change_of(leaves, forecast, look, incidents.normal_shares(incident), 1)
+                incident.alerts.append(Alert("change", now.instant, now.labels[-1]))
+                return score, replace(change, escalates=incident.alerts[0]), look
+        return tree.score, None, look
+
+    def _swing(self, look: Look, price: float, now: Moment) -> Swing | None:
+        """Of the general level, which no few nodes can move."""
+        forecast, incidents, total = self.forecast, self.incidents, self._ledger.total
+        for incident in incidents.open:
+            if incident.is_volume and not incident.is_adopted:
+                if (score := incidents.growth(incident, look, price)) <= 0:
+                    return None
+                incident.alerts.append(Alert("volume", now.instant, now.labels[-1]))
+                normal = incidents.readings(incident, look)[0].expected * forecast.mass
+                return Swing(score, total, normal, incident.alerts[0])
+        bits = self.peaks.tempered(look.bits)
+        kind = int(_TOTAL_KINDS[bits[_TOTAL_KINDS].argmax()])
+        if bits[kind] <= price:
+            return None
+        (leaf,) = leaves_of(kind, forecast, look, float(bits[kind]), 1)
+        if not is_large(forecast, leaf.sign, total, leaf.normal * forecast.mass):
+            return None
+        incidents.begin([leaf], look, Alert("volume", now.instant, now.labels[-1]))
+        look.outlook.is_held[:MISFIT_GAUGE] = True
+        return Swing(leaf.bits - price, total, leaf.normal * forecast.mass)
+
+    def _side_effect(
+        self, change: Change | None, score: float, look: Look, now: Moment
+    ) -> Swing | None:
+        """A new change's own effect on the total, which is part of its incident."""
+        total, without = self._ledger.total, look.outlook.total
+        if not change or change.escalates or without / VAST < total < VAST * without:
+            return None
+        self.incidents.open[-1].alerts.append(Alert("volume", now.instant, now.labels[-1]))
+        return Swing(score, total, without)

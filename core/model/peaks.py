@@ -1,0 +1,93 @@
+"""How much evidence of each kind a stream shows when nothing is wrong."""
+
+import numpy as np
+
+from flowshift.core.arrays import Floats
+from flowshift.core.model import kinds
+from flowshift.core.model.kinds import IS_BROAD, IS_NODE, IS_SELDOM, KINDS, RISE, SPAN_OF, WAY_OF
+from flowshift.core.model.timing import Timing
+from flowshift.core.packing import Saved
+
+KEPT = 96  # stretches
+HIGH, TAIL = 0.87, 3.0  # bits that honest evidence gains from its median to this quantile
+BULK = 5.0  # a median peak counts for at most this many bits
+# In a fast stream, the next to largest peak counts for at most this many, by direction.
+TOP = np.array([8.0, 5.3])[WAY_OF]
+# A seldom node's temperature, in ordinary peaks, or a stream that is often attacked would go deaf.
+ORDINARY, HOTTEST = 0.6, np.where(IS_SELDOM, 0.7, np.inf)
+CENSOR = 0.7  # of the price, which is what an alert counts for among the peaks
+
+
+def _trust(node: float, sudden_rise: float, broad: float, block: float, pair: float) -> Floats:
+    trust = np.select([IS_NODE, IS_BROAD, kinds.IS_SEARCH], [node, broad, block], 1.0)
+    trust[kinds.PAIR] = pair
+    trust[(WAY_OF == RISE) & (SPAN_OF == 0) & ~IS_SELDOM] *= sudden_rise
+    return trust
+
+
+# What is left of each kind's bits, for tails that are longer than its peaks show. In a fast stream
+# pairs wander and single periods spike; in a slow one the record is too short for a node's tail.
+SLOW_TRUST = _trust(node=0.45, sudden_rise=1.0, broad=0.75, block=1.0, pair=0.3)
+FAST_TRUST = _trust(node=0.9, sudden_rise=0.5, broad=1e-9, block=0.2, pair=0.3)
+
+
+class Peaks(Saved):
+    """Honest bits exceed x about once in 2**x tries. Real flows break every model a little, so each
+    kind of evidence is shifted and divided until the peaks of its past stretches obey that rule.
+
+    A stretch is one period at first, and doubles whenever the record is full, up to a limit.
+    """
+
+    saved = ("past", "count", "running", "stretch", "periods", "middle", "temperature")
+
+    def __init__(self) -> None:
+        self.past = np.zeros((KINDS, KEPT), np.float32)
+        self.count = 0  # of stretches
+        self.running: Floats = np.zeros(KINDS)
+        self.stretch = 1
+        self.periods = 0
+        self.middle: Floats = np.zeros(KINDS)
+        self.temperature: Floats = np.ones(KINDS)
+
+    def tempered(self, bits: Floats) -> Floats:
+        return (bits - self.middle) / self.temperature
+
+    def learn(self, bits: Floats, price: float, timing: Timing) -> None:
+        """`price` is what the tempered bits had to beat for an alert."""
+        most = self.middle + CENSOR * price * self.temperature * self._trust(timing)
+        np.maximum(self.running, np.minimum(bits, most), out=self.running)
+        self.periods += 1
+        if self.periods % self.stretch:
+            return
+        self.past[:, self.count % KEPT] = self.running
+        self.running[:] = 0
+        self.count += 1
+        if self.count == KEPT and self.stretch < min(timing.longest_stretch, timing.budget / 16):
+            self.past[:, : KEPT // 2] = np.maximum(self.past[:, ::2], self.past[:, 1::2])
+            self.count, self.stretch = KEPT // 2, 2 * self.stretch
+        if self.count < KEPT // 2 or self.stretch > 1 or not self.count % 4:
+            self._fit(timing)
+
+    def _trust(self, timing: Timing) -> Floats:
+        return FAST_TRUST if timing.is_fast else SLOW_TRUST
+
+    def _fit(self, timing: Timing) -> None:
+        count = min(self.count, KEPT)
+        ordered = np.sort(self.past[:, :count]).astype(np.float64)
+        median, least = ordered[:, count // 2], np.log2(self.stretch)
+        middle = np.maximum(median, least)
+        heat = (ordered[:, int(HIGH * count)] - middle) / TAIL
+        # A short record leaves the noise uncertain, the more so over long spans.
+        unknown = 10.0 + (40 if timing.is_fast else 10) * (timing.spans[SPAN_OF] - 1)
+        doubt = 1 + unknown / self.periods
+        if timing.is_fast:
+            ordinary = np.maximum(ordered[:, int(ORDINARY * count)], least) + 1
+            hottest = HOTTEST * ordinary * (timing.longest_stretch / self.stretch) ** 0.5
+            heat = np.minimum(
+                np.maximum(heat, (ordered[:, -min(count, 2)] - middle) / TOP), hottest
+            )
+            doubt *= 1 + 4 / (1 + self.periods / timing.longest_stretch)
+        heat = np.maximum(np.maximum(heat, median / BULK), 1)
+        # The misfit's peaks are the very holidays that it is to find.
+        middle[IS_BROAD], heat[IS_BROAD] = 0, 1
+        self.middle, self.temperature = middle, heat * doubt / self._trust(timing)

@@ -1,0 +1,213 @@
+"""Which nodes have gauges of their own, and what each gauge reads."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flowshift.core.arrays import Flags, Floats, Ints, Longs, Singles, kernel, vector_kernel
+from flowshift.core.grid import Grid
+from flowshift.core.ledger import Ledger
+from flowshift.core.packing import Saved
+
+Sorts = NDArray[np.int8]
+
+# What a gauge reads. A node's sort is its measure plus its axis.
+FLOW, PARTNERS = 0, 2
+TOTAL, MISFIT, PAIRS = 4, 5, 6
+VACANT = 7
+# The first gauges are the whole stream's. Each seat has the next two: its flow, then its partners.
+TOTAL_GAUGE, PAIRS_GAUGE, MISFIT_GAUGE, FIRST_NODE_GAUGE = 0, 1, 2, 3
+
+FEWEST_SEATS, MOST_SEATS = 256, 2048
+MERIT_MEMORY = 20_000  # periods
+
+
+class PerGauge(Saved):
+    """A part whose arrays have the gauges as their last axis."""
+
+    blanks: ClassVar[dict[str, float]]  # each array's value for a gauge that has seen nothing
+
+    @property
+    def nbytes(self) -> int:
+        return sum(getattr(self, name).nbytes for name in self.blanks)
+
+    def renew(self, size: int, gauges: Longs) -> None:
+        """Make room for `size` gauges, and let those given start afresh."""
+        for name, blank in self.blanks.items():
+            setattr(self, name, renewed(getattr(self, name), size, gauges, blank))
+
+
+def renewed(array: NDArray[Any], size: int, gauges: Longs, blank: float) -> NDArray[Any]:
+    if size > array.shape[-1]:
+        more = np.full((*array.shape[:-1], size - array.shape[-1]), blank, array.dtype)
+        array = np.concatenate([array, more], axis=-1)
+    array[..., gauges] = blank
+    return array
+
+
+class Roster(Saved):
+    """A node gets a seat when it first sends or receives. Once seats run short, only each period's
+    largest newcomers do, and the nodes that have carried least give theirs up."""
+
+    saved = ("sorts", "names", "merit", "usual_active")
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._sides = ledger.sources, ledger.targets
+        for side in self._sides:
+            side.columns.add("gauge", np.int32)  # of its flow; 0 without a seat
+        self.sorts: Sorts = np.array([TOTAL, PAIRS, MISFIT], np.int8)
+        self.names: list[str] = []  # by seat, so that a seat outlasts the ledger's memory of a node
+        self.merit: Floats = np.zeros(FIRST_NODE_GAUGE)
+        self.usual_active = 0.0
+
+    @property
+    def gauges(self) -> tuple[Ints, Ints]:
+        """Of each row's and each column's flow."""
+        return self._sides[0].columns["gauge"], self._sides[1].columns["gauge"]
+
+    def read(self, rows: Floats, columns: Floats) -> Floats:
+        """Every gauge's reading but the misfit, from each node's flow and partners."""
+        return _read(*self.gauges, rows, columns, len(self.sorts))
+
+    def by_node(self, values: Floats) -> tuple[Singles, Singles]:
+        """For each row and each column, the value of its flow's gauge, or 1 if it has none."""
+        return _spread(*self.gauges, values)
+
+    def seat(self, rows: Floats, columns: Floats, parts: Iterable[PerGauge]) -> Longs:
+        """Seat the period's newcomers, and return their gauges, which `parts` have renewed."""
+        active, nodes, sizes = _credit(*self.gauges, rows, columns, self.merit)
+        self.usual_active += (active - self.usual_active) / min(self._ledger.periods, 1000)
+        if not len(nodes):
+            return nodes
+        seats = int(min(max(FEWEST_SEATS, 2 * self.usual_active), MOST_SEATS))
+        taken = int(np.count_nonzero(self.sorts < PARTNERS))
+        if taken >= seats:
+            self._unseat(taken - 3 * seats // 4)
+            taken = 3 * seats // 4
+        most = min(max(3 * seats // 4 - taken, seats // 128), seats - taken)
+        chosen = nodes[np.argsort(-sizes, kind="stable")[:most]].tolist()
+        height = rows.shape[1]
+        fresh = [self._seat(0, k) if k < height else self._seat(1, k - height) for k in chosen]
+        gauges = np.array([g + measure for g in fresh if g for measure in (0, 1)], np.int64)
+        for part in parts:
+            part.renew(len(self.sorts), gauges)
+        return gauges
+
+    def _seat(self, axis: int, node: int) -> int:
+        """The node's gauge, or 0 if it had one already under its name."""
+        side = self._sides[axis]
+        name = f"{axis}{side.names[node]}"
+        is_known = name in self.names
+        if not is_known and "" not in self.names:
+            more = 4 + len(self.names) // 4
+            self.names += [""] * more
+            self.sorts = np.append(self.sorts, np.full(2 * more, VACANT, np.int8))
+            self.merit = np.append(self.merit, np.zeros(2 * more))
+        seat = self.names.index(name if is_known else "")
+        gauge = side.columns["gauge"][node] = FIRST_NODE_GAUGE + 2 * seat
+        if is_known:
+            return 0
+        self.names[seat], self.merit[gauge] = name, 0
+        self.sorts[gauge : gauge + 2] = FLOW + axis, PARTNERS + axis
+        return gauge
+
+    def _unseat(self, count: int) -> None:
+        seated = np.flatnonzero(self.sorts < PARTNERS)
+        leaving = seated[np.argsort(self.merit[seated], kind="stable")[:count]]
+        self.sorts[leaving] = self.sorts[leaving + 1] = VACANT
+        for gauge in leaving.tolist():
+            self.names[(gauge - FIRST_NODE_GAUGE) // 2] = ""
+        for gauges in self.gauges:
+            gauges[self.sorts[gauges] == VACANT] = 0
+
+
+@vector_kernel
+def node_sums(
+    grid: Grid, shape: tuple[int, int], counts: Floats, left_out: Flags
+) -> tuple[Floats, Floats]:
+    """Each row's and each column's flow, and below it the number of its partners."""
+    rows, columns, starts = grid
+    by_row, by_column = np.zeros((2, shape[0])), np.zeros((2, shape[1]))
+    for run in range(len(starts) - 1):
+        flow = partners = 0.0
+        for pair in range(starts[run], starts[run + 1]):
+            count = 0.0 if left_out[pair] else counts[pair]
+            flow, partners = flow + count, partners + (count > 0)
+            by_column[0, columns[pair]] += count
+            by_column[1, columns[pair]] += count > 0
+        by_row[0, rows[starts[run]]] += flow
+        by_row[1, rows[starts[run]]] += partners
+    return by_row, by_column
+
+
+@kernel
+def due_sums(
+    grid: Grid, shape: tuple[int, int], shares: Singles, cells: Flags, size: float, pairs: float
+) -> tuple[Floats, Floats]:
+    """As `node_sums` of what is due from `cells`, in shares of the flow and of the active pairs."""
+    rows, columns, _ = grid
+    by_row, by_column = np.zeros((2, shape[0])), np.zeros((2, shape[1]))
+    for pair in range(len(shares)):
+        if cells[pair]:
+            due = shares[pair] * size
+            chance = due / (due + 1) / pairs
+            by_row[0, rows[pair]] += shares[pair]
+            by_row[1, rows[pair]] += chance
+            by_column[0, columns[pair]] += shares[pair]
+            by_column[1, columns[pair]] += chance
+    return by_row, by_column
+
+
+@kernel
+def _spread(by_row: Ints, by_column: Ints, values: Floats) -> tuple[Singles, Singles]:
+    rows, columns = np.ones(len(by_row), np.float32), np.ones(len(by_column), np.float32)
+    for gauges, found in ((by_row, rows), (by_column, columns)):
+        for node in range(len(gauges)):
+            if gauges[node]:
+                found[node] = values[gauges[node]]
+    return rows, columns
+
+
+@kernel
+def _read(by_row: Ints, by_column: Ints, rows: Floats, columns: Floats, size: int) -> Floats:
+    readings = np.zeros(size)
+    for gauges, sums in ((by_row, rows), (by_column, columns)):
+        for node in range(len(gauges)):
+            gauge = gauges[node]
+            if gauge:
+                readings[gauge], readings[gauge + 1] = sums[0, node], sums[1, node]
+    for node in range(rows.shape[1]):
+        readings[TOTAL_GAUGE] += rows[0, node]
+        readings[PAIRS_GAUGE] += rows[1, node]
+    return readings
+
+
+@kernel
+def _credit(
+    by_row: Ints, by_column: Ints, rows: Floats, columns: Floats, merit: Floats
+) -> tuple[int, Longs, Floats]:
+    """Add each node's shares of the flow and of the pairs to its merit. Returns how many nodes are
+    active, and those without a seat, columns numbered after rows, with their shares."""
+    total = pairs = 1e-300
+    for node in range(rows.shape[1]):
+        total, pairs = total + rows[0, node], pairs + rows[1, node]
+    for gauge in range(len(merit)):
+        merit[gauge] *= 1 - 1 / MERIT_MEMORY
+    nodes = np.empty(len(by_row) + len(by_column), np.int64)
+    shares = np.empty(len(nodes))
+    active = count = first = 0
+    for gauges, sums in ((by_row, rows), (by_column, columns)):
+        for node in range(len(gauges)):
+            if sums[0, node] > 0:
+                active += 1
+                share = sums[0, node] / total + (sums[1, node] - 1) / pairs
+                if gauges[node]:
+                    merit[gauges[node]] += share
+                else:
+                    nodes[count], shares[count] = first + node, share
+                    count += 1
+        first = len(by_row)
+    return active, nodes[:count], shares[:count]

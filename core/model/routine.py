@@ -1,0 +1,228 @@
+"""What each gauge does at this time of the hour, day, week, month or year.
+
+Each slot of a cycle has a mean factor, which moves the forecast, and the highest and the lowest
+that the gauge has been there twice. Those precedents only widen the forecast into a band, so a job
+is no news when it runs, and none when it is late.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from flowshift.core.arrays import Floats, Longs, Singles, kernel
+from flowshift.core.calendar import Cycle, Moment
+from flowshift.core.model import slots
+from flowshift.core.model.gauges import Outlook
+from flowshift.core.model.roster import FIRST_NODE_GAUGE, PerGauge, renewed
+from flowshift.core.model.scale import GRAIN
+from flowshift.core.model.slots import AFTER, BEFORE, BOTTOM, CEILING, FLOOR, NOW, TOP
+
+# A precedent's fading in each turn without its like. A job may skip a weekend, but not an hour.
+DAILY_FADE, FADE = 0.9, 0.6
+# The factors by which a first weekend, and the first working days after one, may lie lower and
+# higher than any hour that has been seen.
+FIRST_WEEKEND, FIRST_WEEKDAYS = (2.6, 2.0), (2.6, 2.6)
+# In days since Monday, UTC. Somewhere it is the weekend from noon on Friday to noon on Monday.
+SURELY_WEEKDAYS = 0.5, 4.45
+NOTICEABLE = 3  # variances, by which a rhythm's means lie from 1
+
+
+class Factors(NamedTuple):
+    """For each gauge."""
+
+    mean: Floats
+    errand: Floats  # the part of the mean that is not the main cycle's
+    floor: Floats  # the lowest precedent, over the forecast
+
+
+class Routine(PerGauge):
+    saved = ("tables", "turns", "visits", "current", "run")
+
+    def __init__(self) -> None:
+        # By cycle. One that falls out of use, as the periods' length is worked out, is kept.
+        self.tables: dict[str, Singles] = {}
+        self.turns: dict[str, Longs] = {}  # to each slot
+        self.visits: dict[str, int] = {}  # the latest, for each cycle in use
+        self.current: Floats = np.zeros((0, slots.AT_HAND, FIRST_NODE_GAUGE))
+        self.run: Floats = np.zeros(FIRST_NODE_GAUGE)  # periods off the forecast, in a row
+        self._cycles: list[Cycle] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(table.nbytes for table in self.tables.values()) + self.current.nbytes
+
+    @property
+    def is_unfamiliar(self) -> bool:
+        """Whether this kind of day, a working day or a weekend, is seen for the first time."""
+        return self._leeway[0] > 1
+
+    def enter(self, moment: Moment) -> Factors:
+        """Move on to the period's slots."""
+        places, self._main = moment.places, moment.main
+        if (cycles := [place.cycle for place in places]) != self._cycles:
+            self._use(cycles)
+        self._leeway, self._only = (1.0, 1.0), -1
+        if len(places) > 2:  # then the week has a slot for each time of day
+            week = moment.main + 1
+            turns, slot = self.turns[self._keys[week]], places[week].slot
+            if not turns[slot] and _is_new_kind_of_day(turns, slot):
+                is_weekday = SURELY_WEEKDAYS[0] <= 7 * slot / len(turns) < SURELY_WEEKDAYS[1]
+                self._leeway = FIRST_WEEKDAYS if is_weekday else FIRST_WEEKEND
+                self._only = -1 if is_weekday else week  # or a weekend would excuse working days
+        for number, (key, place) in enumerate(zip(self._keys, places, strict=True)):
+            if (last := self.visits[key]) != place.visit:
+                cycle, current = place.cycle, self.current[number]
+                is_daily = cycle.name == "daily"
+                reach = cycle.slots // 2 if is_daily and self.is_unfamiliar else cycle.reach
+                state = self.tables[key], self.turns[key], current
+                left = last % cycle.slots if last >= 0 else -1
+                slots.move(*state, left, place.slot, reach, DAILY_FADE if is_daily else FADE)
+                self.visits[key] = place.visit
+        offsets = np.array([place.offset for place in places])
+        self._factors, *overall = _factors(self.current, offsets, self._main)
+        return Factors(*overall)
+
+    def bands(self, seen: Outlook, gates: Floats) -> Floats:
+        """The lowest and the highest reading with a precedent, by each cycle and those before it.
+
+        A precedent within the `gates` is only noise, and does not count.
+        """
+        outlook = seen.expected, seen.knees, seen.units
+        return _bands(self.current, self._factors, *outlook, gates, self._leeway, self._main)
+
+    def learn(
+        self, raw: Floats, tamed: Floats, seen: Outlook, gates: Floats, bands: Floats
+    ) -> None:
+        """Precedents are set by `raw` readings, incidents included, and means by `tamed` ones."""
+        state = self.current, self.run, self._factors, self._sizes, self._only
+        _record(*state, raw, tamed, seen.expected, seen.knees, seen.units, gates, bands)
+
+    def rhythm(self) -> str | None:
+        """The cycle that matters most, if any does."""
+        strengths = {
+            key.partition("/")[0]: slots.strength(self.tables[key], self.turns[key], current)
+            for key, current in zip(self.visits, self.current, strict=True)
+        }
+        name = max(strengths, key=strengths.__getitem__, default=None)
+        return name if name and strengths[name] > NOTICEABLE else None
+
+    def renew(self, size: int, gauges: Longs) -> None:
+        self.tables = {key: renewed(table, size, gauges, 1) for key, table in self.tables.items()}
+        fresh = np.append(gauges, np.arange(len(self.run), size))
+        self.run, self.current = (
+            renewed(self.run, size, fresh, 0),
+            renewed(self.current, size, fresh, 0),
+        )
+        self.current[:, :, fresh] = slots.BLANK[:, None]
+
+    def _use(self, cycles: list[Cycle]) -> None:
+        self._cycles, self._keys = cycles, [f"{cycle.name}/{cycle.slots}" for cycle in cycles]
+        self._sizes = np.array([(c.slots, c.periods) for c in cycles], np.float64).reshape(-1, 2)
+        if self._keys == list(self.visits):
+            return
+        self.visits = dict.fromkeys(self._keys, -1)
+        self.current = np.zeros((len(cycles), slots.AT_HAND, len(self.run)))
+        for key, cycle in zip(self._keys, cycles, strict=True):
+            if key not in self.tables:
+                self.tables[key] = np.ones((cycle.slots, slots.KEPT, len(self.run)), np.float32)
+                self.turns[key] = np.zeros(cycle.slots, np.int64)
+
+
+def _is_new_kind_of_day(turns: Longs, slot: int) -> bool:
+    """Whether this time of day has been seen, but perhaps only across a weekend's edge."""
+    in_day = len(turns) // 7
+    seen = turns[slot % in_day :: in_day]
+    days = np.arange(7) + slot % in_day / in_day
+    is_weekday = (days >= SURELY_WEEKDAYS[0]) & (days < SURELY_WEEKDAYS[1])
+    if is_weekday[slot // in_day]:
+        return bool(seen[5:].any() and seen[is_weekday].sum() < 2)
+    return bool(seen.any())
+
+
+@kernel
+def _factors(current: Floats, offsets: Floats, main: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each cycle's, blended between the middles of its slots; then as `Factors`."""
+    cycles, _, size = current.shape
+    factors = np.empty((cycles, size))
+    mean, errand, floor = np.ones(size), np.ones(size), np.ones(size)
+    for cycle in range(cycles):
+        other, blend = AFTER if offsets[cycle] > 0 else BEFORE, abs(offsets[cycle])
+        for gauge in range(size):
+            now = current[cycle, NOW, gauge]
+            factor = factors[cycle, gauge] = now + blend * (current[cycle, other, gauge] - now)
+            mean[gauge] *= factor
+            errand[gauge] *= 1.0 if cycle == main else factor
+            floor[gauge] = min(floor[gauge], current[cycle, FLOOR, gauge] / factor)
+    return factors, mean, errand, floor
+
+
+@kernel
+def _bands(
+    current: Floats,
+    factors: Floats,
+    expected: Floats,
+    knees: Floats,
+    units: Floats,
+    gates: Floats,
+    leeway: tuple[float, float],
+    main: int,
+) -> Floats:
+    cycles, size = factors.shape
+    bands = np.empty((cycles + 1, 2, size))
+    for gauge in range(size):
+        bands[0, 0, gauge] = bands[0, 1, gauge] = expected[gauge]
+    for cycle in range(cycles):
+        for gauge in range(size):
+            due, grain = expected[gauge], GRAIN * knees[gauge]
+            plain = due / factors[cycle, gauge]
+            low = min(max((plain + grain) * current[cycle, FLOOR, gauge] - grain, 0.0), due)
+            # A job's size does not follow the time of day, so a rise is kept as an amount.
+            high = max(plain + (current[cycle, CEILING, gauge] - 1) * units[gauge], due)
+            low, high = low / leeway[0], high * leeway[1]
+            if cycle != main:
+                low = min(low, plain)  # a job that ends early is no news
+            low = low if low < gates[0, gauge] else due
+            high = high if high > gates[1, gauge] else due
+            bands[cycle + 1, 0, gauge] = min(bands[cycle, 0, gauge], low)
+            bands[cycle + 1, 1, gauge] = max(bands[cycle, 1, gauge], high)
+    return bands
+
+
+@kernel
+def _record(
+    current: Floats,
+    run: Floats,
+    factors: Floats,
+    sizes: Floats,
+    only: int,
+    raw: Floats,
+    tamed: Floats,
+    expected: Floats,
+    knees: Floats,
+    units: Floats,
+    gates: Floats,
+    bands: Floats,
+) -> None:
+    """A reading under zero was not taken."""
+    for gauge in range(len(run)):
+        run[gauge] = 0 if gates[0, gauge] <= raw[gauge] <= gates[1, gauge] else run[gauge] + 1
+    for cycle in range(len(factors)):
+        slot_count, turn = sizes[cycle]
+        for gauge in range(len(raw)):
+            reading, due, grain = raw[gauge], expected[gauge], GRAIN * knees[gauge]
+            if reading < 0:
+                continue
+            low, high = bands[cycle, 0, gauge], bands[cycle, 1, gauge]
+            is_known = low - 0.3 * (due - low) <= reading <= high + 0.3 * (high - due)
+            is_blip = run[gauge] == 1 and turn > 2 * slot_count
+            # No precedent is set by what a shorter cycle accounts for, by one period in a long
+            # slot, or by what has outlasted the whole cycle.
+            if (is_known if only < 0 else cycle != only) or is_blip or run[gauge] > turn:
+                reading = due
+            plain = due / factors[cycle, gauge]
+            top, bottom = 1 + (reading - plain) / units[gauge], (reading + grain) / (plain + grain)
+            current[cycle, TOP, gauge] = max(current[cycle, TOP, gauge], top)
+            current[cycle, BOTTOM, gauge] = min(current[cycle, BOTTOM, gauge], bottom)
+            if tamed[gauge] >= 0:
+                current[cycle, slots.OBSERVED, gauge] += tamed[gauge] + grain
+                current[cycle, slots.EXPECTED, gauge] += due + grain

@@ -1,0 +1,112 @@
+"""Grows the tree of a new segment: the leaf that saves most, then the best of what is left."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from flowshift.core.arrays import Flags, Floats
+from flowshift.core.model.forecast import Forecast, Look
+from flowshift.core.model.kinds import IS_BROAD, IS_NODE, IS_SEARCH, IS_SELDOM, PAIR
+from flowshift.core.model.leaves import Leaf, leaves_of
+from flowshift.core.model.peaks import Peaks
+from flowshift.core.model.roster import FLOW, MISFIT_GAUGE
+
+MOST_LEAVES = 4
+SPLIT_BITS = 6.5  # for each further split, and saying which kind of leaf it gives
+PROMISING = 0.5  # of the price, which the first leaf must save for a tree to be grown
+IS_NARROW = IS_NODE | IS_SEARCH
+# The least flow that a leaf must move, in mean nodes. A node that is far off needs less.
+BLOCK_MOVES, NODE_MOVES, NEWCOMER_MOVES, YOUNG_MOVES = 0.1, 0.6, 0.03, 0.2
+FAR_OFF = 0.6
+PAIR_MOVES = 0.1  # of the lesser of its own two nodes
+
+
+class Proposal(NamedTuple):
+    score: float  # the bits that the leaves save, less their splits and the transition
+    leaves: list[Leaf]
+    rest: Look  # at what the leaves leave
+    factors: Floats | None = None  # on each pair's forecast, where the gauges knew better
+
+
+def propose(
+    forecast: Forecast, look: Look, peaks: Peaks, price: float, may_be_broad: bool
+) -> Proposal:
+    """`price` is the transition's, in bits."""
+    bits = peaks.tempered(look.bits)
+    best = float(bits[IS_NARROW | IS_BROAD if may_be_broad else IS_NARROW].max())
+    if best < PROMISING * price:
+        return Proposal(best - price, [], look)
+    narrow = _narrow_tree(forecast, look, peaks, price)
+    if narrow.score > 0 or not may_be_broad:
+        return narrow
+    # The whole matrix is a leaf only for what narrower ones cannot explain.
+    bare = Proposal(-price, [], look)
+    for tree in (narrow, bare):
+        bits = np.where(IS_BROAD, peaks.tempered(tree.rest.bits), -np.inf)
+        kind = int(np.argmax(bits))
+        if (score := tree.score + bits[kind] - SPLIT_BITS * bool(tree.leaves)) > 0:
+            leaves = tree.leaves + leaves_of(kind, forecast, tree.rest, float(bits[kind]), 1)
+            rest = forecast.look(~forecast.nothing, (*look.held, MISFIT_GAUGE))
+            return Proposal(float(score), leaves, rest, tree.factors)
+    return narrow
+
+
+def is_large(forecast: Forecast, sign: int, observed: float, expected: float) -> bool:
+    effect = max(forecast.min_effect, math.expm1(forecast.caution))
+    return sign * (observed - expected) > effect * min(observed, expected)
+
+
+def _narrow_tree(forecast: Forecast, look: Look, peaks: Peaks, price: float) -> Proposal:
+    ledger, score, is_open = forecast.ledger, -price, IS_NARROW.copy()
+    leaves: list[Leaf] = []
+    factors = np.ones(ledger.pairs.size)
+    while len(leaves) < MOST_LEAVES:
+        bits = np.where(is_open, peaks.tempered(look.bits), -np.inf)
+        kind = int(np.argmax(bits))
+        if bits[kind] <= min(SPLIT_BITS, price):
+            break
+        struck, cost = look.struck, SPLIT_BITS * bool(leaves)
+        for leaf in leaves_of(kind, forecast, look, float(bits[kind]), peaks.temperature[kind]):
+            whole = leaf.cells(ledger)
+            cells, factor = whole & ~look.struck, _factor(leaf, whole, forecast, look)
+            if cells.any() and _matters(leaf, cells, factor, forecast, look):
+                factors[cells], struck = factor, struck | cells
+                leaves.append(leaf)
+                score += leaf.bits
+        if struck is look.struck:
+            is_open[kind] = False
+        else:
+            score, look = score - cost, forecast.look(struck, look.held)
+    return Proposal(score, leaves, look, factors)
+
+
+def _factor(leaf: Leaf, cells: Flags, forecast: Forecast, look: Look) -> float:
+    """Pairs follow a slow departure sooner than their node's gauge, which knows what was normal."""
+    if leaf.axis is None or leaf.measure != FLOW or leaf.span == 1:
+        return 1.0
+    due = float(forecast.shares[cells].sum()) * look.general
+    return min(leaf.normal / due, 2.0) if due and leaf.sign * (due - leaf.normal) > 0 else 1.0
+
+
+def _matters(leaf: Leaf, cells: Flags, factor: float, forecast: Forecast, look: Look) -> bool:
+    """Whether the leaf's own figures bear it out, and it moves enough to be worth a page."""
+    ledger, shares = forecast.ledger, forecast.shares
+    counts = ledger.counts()[cells]
+    if leaf.measure != FLOW:
+        return is_large(forecast, leaf.sign, int(np.count_nonzero(counts)), leaf.normal)
+    seen, due = float(counts.sum()), float(shares[cells].sum()) * factor * look.general
+    if not is_large(forecast, leaf.sign, seen, due):
+        return False
+    moved = abs(seen - due)
+    mean_node = 2 * look.general * forecast.mass / max(forecast.roster.usual_active, 1)
+    if leaf.kind == PAIR:
+        pair = look.crosses.pair
+        lesser = min(float(shares[ends == ends[pair]].sum()) for ends in ledger.grid[:2])
+        return moved > PAIR_MOVES * lesser * look.general
+    if leaf.axis is None:
+        return moved > BLOCK_MOVES * mean_node
+    least = max(YOUNG_MOVES * forecast.caution, NEWCOMER_MOVES * IS_SELDOM[leaf.kind])
+    if moved < FAR_OFF * min(seen, due):
+        least = NODE_MOVES
+    return bool(moved > max(least * mean_node, 0.25 * abs(seen - leaf.normal)))

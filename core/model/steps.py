@@ -1,0 +1,187 @@
+"""The steps that each gauge takes, over a few spans of time, as evidence."""
+
+import math
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from flowshift.core.arrays import Flags, Floats, Longs, kernel
+from flowshift.core.model.gauges import STEADY, Outlook
+from flowshift.core.model.kinds import FALL, GROUPS, RISE
+from flowshift.core.model.roster import FIRST_NODE_GAUGE, VACANT, PerGauge, Sorts
+from flowshift.core.model.scale import stretched
+from flowshift.core.model.timing import SPANS
+
+LOOK_BACK = 10  # spans that a step is measured from
+MARGIN = 1.25  # on a precedent
+BEAR_OUT = 2.0  # a step counts for at most this many times what the latest period shows
+# A zero from a node that has never been absent, with this many counts due, lies this much further.
+NEVER_ABSENT, DUE, ZERO = 0.998, 17, 4.0
+
+
+class Residuals(NamedTuple):
+    """For each gauge, on the stretched scale."""
+
+    values: Floats
+    rooms: Floats  # by direction: how far a precedent reaches
+    groups: Longs  # `GROUPS` for a gauge that is not judged
+
+
+class Strides(NamedTuple):
+    origins: Floats  # where the step began, by direction, span and gauge
+    nats: Floats  # likewise
+    leaders: Floats  # the most nats, net of naming the gauge, by direction, span and group
+
+
+class Steps(PerGauge):
+    blanks: ClassVar = {"now": 0, "before": 0}
+    saved = tuple(blanks)
+
+    def __init__(self) -> None:
+        # Running means of the residual: over each span, and over the time before it.
+        self.now: Floats = np.zeros((SPANS, FIRST_NODE_GAUGE))
+        self.before: Floats = np.zeros((SPANS, FIRST_NODE_GAUGE))
+
+    def weigh(
+        self,
+        residuals: Residuals,
+        variances: Floats,
+        seen: Outlook,
+        spans: Floats,
+        missed: int,
+        min_effect: float,
+    ) -> Strides:
+        outlook = seen.readings, seen.expected, seen.knees, seen.unmoved, seen.is_held
+        given = self.now, self.before, *residuals, variances, *outlook
+        return Strides(*_weigh(*given, spans, missed, min_effect))
+
+    def take(self, residuals: Residuals, is_held: Flags, spans: Floats, missed: int) -> Floats:
+        """Move on by this period, and return the steps by span and gauge."""
+        return _take(self.now, self.before, *residuals[:2], is_held, spans, missed)
+
+    def forget(self) -> None:
+        """Drop what has built up, once it has been accounted for."""
+        np.clip(self.now, np.minimum(self.before, 0), np.maximum(self.before, 0), out=self.now)
+
+
+def residuals_of(
+    seen: Outlook, band: Floats, sorts: Sorts, memory: Floats, presence: Floats, quantum: float
+) -> Residuals:
+    outlook = seen.readings, seen.expected, seen.knees
+    return Residuals(*_residuals(*outlook, band, sorts, memory, presence, quantum))
+
+
+@kernel
+def _residuals(
+    readings: Floats,
+    expected: Floats,
+    knees: Floats,
+    band: Floats,
+    sorts: Sorts,
+    memory: Floats,
+    presence: Floats,
+    quantum: float,
+) -> tuple[Floats, Floats, Longs]:
+    size = len(readings)
+    values, rooms, groups = np.zeros(size), np.zeros((2, size)), np.empty(size, np.int64)
+    for gauge in range(size):
+        is_node = gauge >= FIRST_NODE_GAUGE
+        groups[gauge] = min(2 * sorts[gauge] + (is_node and presence[gauge] < STEADY), GROUPS)
+        if sorts[gauge] == VACANT:
+            continue
+        due, knee = expected[gauge], knees[gauge]
+        middle, low, high = stretched(due, knee), band[FALL, gauge], band[RISE, gauge]
+        if low != due:
+            rooms[FALL, gauge] = stretched(low * (low / due) ** (MARGIN - 1), knee) - middle
+        if high != due:
+            rooms[RISE, gauge] = MARGIN * (stretched(high, knee) - middle)
+        value = stretched(readings[gauge], knee) - middle
+        if readings[gauge] == 0 and presence[gauge] > NEVER_ABSENT and due > DUE * quantum:
+            value -= ZERO
+        # A level that is being learned again says little. A newcomer's absence was well known.
+        if presence[gauge] > 0.5 or not is_node:
+            value *= math.sqrt(memory[gauge] / (memory[gauge] + 1))
+        values[gauge] = value
+    return values, rooms, groups
+
+
+@kernel
+def _step(
+    now: float, before: float, value: float, below: float, above: float, gain: float, stale: float
+) -> tuple[float, float, float]:
+    """Where a step starts from, the part of the residual that has a precedent, and the new mean.
+
+    After a gap, a start that is `stale` gives way to the residual.
+    """
+    origin = before + stale * (value - before)
+    excused = min(max(value - origin, below), above)
+    return origin, excused, now + gain * (value - excused - now)
+
+
+@kernel
+def _weigh(
+    now: Floats,
+    before: Floats,
+    values: Floats,
+    rooms: Floats,
+    groups: Longs,
+    variances: Floats,
+    readings: Floats,
+    expected: Floats,
+    knees: Floats,
+    unmoved: Floats,
+    is_held: Flags,
+    spans: Floats,
+    missed: int,
+    min_effect: float,
+) -> tuple[Floats, Floats, Floats]:
+    origins, nats = np.zeros_like(variances), np.zeros_like(variances)
+    leaders, members = np.zeros((2, SPANS, GROUPS)), np.ones(GROUPS)
+    least = -math.log(max(1 - min_effect, 1e-3)), math.log1p(min_effect)
+    gains, stale = 1 / spans, 1 - np.exp(-missed / (LOOK_BACK * spans))
+    for gauge in range(len(values)):
+        group, due = groups[gauge], expected[gauge]
+        if group == GROUPS:
+            continue
+        members[group] += 1
+        way = RISE if readings[gauge] > unmoved[RISE, gauge] else FALL
+        if is_held[gauge] or (way == FALL and readings[gauge] >= unmoved[FALL, gauge]):
+            continue
+        sign, smallest = 2 * way - 1, least[way] * math.sqrt(due / (due + knees[gauge]))
+        given = values[gauge], rooms[FALL, gauge], rooms[RISE, gauge]
+        # A node that is seldom there has no slow moves to speak of.
+        for span in range(2 if group % 2 else SPANS):
+            state = now[span, gauge], before[span, gauge]
+            origin, excused, mean = _step(*state, *given, gains[span], stale[span])
+            origin = max(sign * origin, 0.0)  # coming back to the forecast is no step
+            step = min(sign * mean - origin, BEAR_OUT * (sign * (values[gauge] - excused) - origin))
+            origins[way, span, gauge] = sign * origin
+            if step > smallest:
+                nats[way, span, gauge] = step * step / (2 * variances[way, span, gauge])
+                leaders[way, span, group] = max(leaders[way, span, group], nats[way, span, gauge])
+    return origins, nats, leaders - np.log(members)
+
+
+@kernel
+def _take(
+    now: Floats,
+    before: Floats,
+    values: Floats,
+    rooms: Floats,
+    is_held: Flags,
+    spans: Floats,
+    missed: int,
+) -> Floats:
+    steps = np.zeros_like(now)
+    for span in range(SPANS):
+        gain, stale = 1 / spans[span], 1 - math.exp(-missed / (LOOK_BACK * spans[span]))
+        for gauge in range(len(values)):
+            if not is_held[gauge]:
+                given = values[gauge], rooms[FALL, gauge], rooms[RISE, gauge]
+                origin, excused, mean = _step(
+                    now[span, gauge], before[span, gauge], *given, gain, stale
+                )
+                # The constant keeps a mean that fades from ending in subnormal numbers.
+                now[span, gauge], steps[span, gauge] = mean + 1e-30, mean - origin
+                before[span, gauge] = origin + gain / LOOK_BACK * (mean + excused - origin)
+    return steps

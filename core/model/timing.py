@@ -1,0 +1,54 @@
+"""The model's spans of time, counted in a stream's periods."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from flowshift.core.arrays import Floats
+from flowshift.core.calendar import DAY, HOUR, MINUTE
+
+SPANS = 4
+DEFAULT_PERIODS, DEFAULT_TIME = 1000, 30 * DAY  # between false alerts, whichever is rarer
+
+
+class Timing(NamedTuple):
+    budget: float  # between false alerts
+    spans: Floats  # of the steps that are watched
+    level_memory: float
+    pair_memory: float
+    noise_memory: float
+    longest_stretch: int  # of which one peak is kept
+    youth: float  # in which a stream has not yet shown its rarer moves
+    calm: int  # before an incident is over
+    hold: int  # for which struck cells keep their forecast
+    patience: int  # after which an incident is the normal, and its end would be a new change
+
+    @property
+    def is_fast(self) -> bool:
+        return self.longest_stretch > 1
+
+
+def timing_of(length: int | None, false_alert_every: int | timedelta | None) -> Timing:
+    """Each is a number of periods or a time, whichever is longer. `length` is in microseconds."""
+
+    def periods(least: float, time: float) -> float:
+        return max(least, time / length) if length else least
+
+    if isinstance(false_alert_every, timedelta):
+        time = false_alert_every / timedelta(microseconds=1)
+        budget = periods(10, time) if length else DEFAULT_PERIODS
+    else:
+        budget = false_alert_every or periods(DEFAULT_PERIODS, DEFAULT_TIME)
+    return Timing(
+        budget=budget,
+        spans=np.geomspace(1, periods(6, 2 * HOUR), SPANS),
+        level_memory=periods(24, 2 * DAY),
+        pair_memory=periods(120, DAY),
+        noise_memory=periods(100, 14 * DAY),
+        longest_stretch=2 ** int(np.log2(periods(1, 8 * HOUR))),
+        youth=periods(1, 1.5 * DAY),
+        calm=int(min(periods(1, 10 * MINUTE), 4)),
+        hold=int(periods(2, DAY)),
+        patience=int(periods(16, 3 * DAY)),
+    )

@@ -1,0 +1,88 @@
+"""What the detector asks of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from flowshift.core.arrays import Floats
+from flowshift.core.calendar import Moment
+from flowshift.core.packing import Saved
+from flowshift.core.tree.search import Tree
+
+
+class Alert(NamedTuple):
+    """Enough to name an alert again. An incident goes by the instant of its first."""
+
+    kind: Literal["change", "volume"]
+    instant: int  # of the period that raised it
+    began: int | str  # the period, as a JSON value
+
+
+class Partners(NamedTuple):
+    axis: int
+    observed: float
+    expected: float
+
+
+@dataclass(frozen=True)
+class Change:
+    """A new segment, as the blocks in which it departs from the old one."""
+
+    periods: int  # how many of the latest periods are in it
+    moved: list[Tree]  # most important first
+    observed: Floats  # for each of the ledger's pairs, per period
+    expected: Floats
+    evidence: Floats  # each pair's departure, in standard deviations
+    partners: Partners | None = None  # of the first block's nodes, if their number is the news
+    is_broad: bool = False  # the blocks are the whole matrix, and the pair that moved most
+    escalates: Alert | None = None
+
+
+class Swing(NamedTuple):
+    """A jump or a collapse of the total."""
+
+    bits: float
+    observed: float
+    expected: float
+    escalates: Alert | None = None
+
+
+class Return(NamedTuple):
+    """The end of an incident."""
+
+    alerts: Sequence[Alert]
+    periods: int  # how many of the latest periods are back to normal
+    bits: float
+
+
+class Verdict(NamedTuple):
+    score: float
+    change: Change | None = None
+    swing: Swing | None = None
+    returns: Sequence[Return] = ()
+
+
+class Model(Saved, ABC):
+    @abstractmethod
+    def judge(self, moment: Moment) -> Verdict:
+        """Score the period that the ledger took last, and learn from it."""
+
+    @property
+    @abstractmethod
+    def warm_up(self) -> float: ...
+
+    @property
+    def season(self) -> str | None:
+        """The rhythm that the forecast uses."""
+        return None
+
+    @property
+    def open_alerts(self) -> list[Alert]:
+        """Those of the incidents that may yet end."""
+        return []
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory held outside the ledger."""
+        return 0
