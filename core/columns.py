@@ -44,6 +44,7 @@ class Columns(Saved, dict[str, NDArray[Any]]):
         return {"size": self.size, "arrays": dict(self)}
 
     def load(self, state: dict[str, Any]) -> None:
+        self.clear()
         self._capacity = state["size"]
         self._stores = {**state["arrays"]}
         self._show(self._capacity)

@@ -11,7 +11,7 @@ from flowshift.core.model.timing import Timing
 MISSED, SURELY_MISSED = 5, 10  # counts that were due, for a zero to be an absence
 HABIT = 2.5  # lapses of late
 # Once this many settled nodes have left lately, others up to twice their size may, too.
-COMPANY, SETTLED, LATELY = 3, 8, 100
+COMPANY, SETTLED, LATELY = 3, 5, 100
 SORTED = 4  # lapses for each node that has any, by when those without can be trusted
 
 
@@ -32,10 +32,15 @@ class Absence(PerGauge):
         self.stay: Floats = np.zeros(FIRST_NODE_GAUGE)  # periods with a reading, in a row
         self.departures: list[list[float]] = []  # when, which gauge, and its share
 
-    def call_roll(self, raw: Floats, shares: Floats, floors: Floats, counts: float) -> Roll:
-        """`counts` is the general level, and `floors` are the routine's."""
+    def call_roll(
+        self, raw: Floats, shares: Floats, floors: Floats, counts: float, small: float
+    ) -> Roll:
+        """`counts` is the general level, and `floors` are the routine's. Nodes up to the share
+        `small` come and go in any case."""
         sizes = sorted(share for _, _, share in self.departures)
-        fickle = 2 * sizes[-COMPANY] if len(sizes) >= COMPANY else 0.0
+        fickle = max(
+            2 * sizes[-COMPANY] if len(sizes) >= COMPANY else 0.0, small * (1 + bool(sizes))
+        )
         return Roll(*_call(self.presence, self.lapses, raw, shares, floors, counts, fickle), fickle)
 
     def learn(

@@ -9,7 +9,7 @@ import numpy as np
 from flowshift.core.arrays import Flags, Floats, Ints, Longs, Singles, kernel
 from flowshift.core.calendar import Moment
 from flowshift.core.ledger import RECENT, Ledger
-from flowshift.core.model.absence import Absence
+from flowshift.core.model.absence import LATELY, Absence
 from flowshift.core.model.blocks import Blocks, Crosses
 from flowshift.core.model.fit import ERRATIC, EXCUSED, TRUSTED, Fit
 from flowshift.core.model.gauges import Gauges, Outlook, Terms
@@ -30,7 +30,10 @@ from flowshift.core.model.steps import Residuals, Steps, Strides, residuals_of
 from flowshift.core.model.timing import Timing
 from flowshift.core.packing import Saved
 
-ERRAND, WIDE_BAND = 1.5, 2.0  # factors at which a node's pairs stop being evidence for blocks
+# Pairs follow only the main cycle. By the others, a node this far out is erratic, and at this
+# factor excused. So is one whose precedents span this factor erratic.
+ODD_DAY, ERRAND, WIDE_BAND = 0.15, 1.5, 2.0
+SMALL = 0.02  # of the total, and under half the mean node
 NEARLY_ALL = 0.97
 _TO_BE_FOUND = np.zeros(0)
 
@@ -98,11 +101,14 @@ class Forecast(Saved):
         self.factors = factors = self.routine.enter(moment)
         self.pairs.enter(moment)
         self._usual = float(self.gauges.level[TOTAL_GAUGE]) or ledger.total
-        noise.enter(self._usual)
+        noise.enter(self._usual, self.nothing)
         counts = min(ledger.total / self.mass, self._usual) / noise.quantum
         self._due = self.gauges.level * factors.mean
-        self._roll = self.absence.call_roll(self.raw, self._due, factors.floor, counts)
-        self._rhythms = roster.by_node(_rhythms(factors.mean, self._roll.is_away, watched))
+        # Until the stream has shown whether its small nodes come and go, they may.
+        is_young = self.pairs.periods < max(LATELY, timing.level_memory)
+        small = min(1 / max(roster.usual_active, 1), SMALL) * is_young
+        self.roll = self.absence.call_roll(self.raw, self._due, factors.floor, counts, small)
+        self._rhythms = roster.by_node(_rhythms(factors.mean, self.roll.is_away, watched))
         self.shares, self._node_factors, mass = self._foresee(self.pairs.level)
         self.mass = mass or 1.0
         if len(fresh):
@@ -117,7 +123,7 @@ class Forecast(Saved):
         self.shares *= factors
 
     def outlook(self, struck: Flags) -> Outlook:
-        outside, is_out, general = self.raw, self._roll.is_away, _TO_BE_FOUND
+        outside, is_out, general = self.raw, self.roll.is_away, _TO_BE_FOUND
         if struck is self.nothing:
             shares = np.zeros(len(outside))
         else:
@@ -127,7 +133,7 @@ class Forecast(Saved):
             if shares[TOTAL_GAUGE] > NEARLY_ALL * self.mass:  # too little is left to go by
                 general = self.outlook(self.nothing).general
         record = self.factors.mean, self.absence.presence, self.step_noise.spread
-        terms = Terms(self.noise.quantum, self.noise.steadiness, self.mass, self._roll.fickle)
+        terms = Terms(self.noise.quantum, self.noise.steadiness, self.mass)
         return self.gauges.foresee(
             self.roster.sorts, record, outside, shares, is_out, terms, general
         )
@@ -192,7 +198,7 @@ class Forecast(Saved):
         self.step_noise.learn_scars(raw, seen, timing)
         if len(arrived):
             seen.is_held[arrived] = False
-        self.absence.learn(self._roll, raw, self._due, seen.is_held, age + 1, timing)
+        self.absence.learn(self.roll, raw, self._due, seen.is_held, age + 1, timing)
         tamed = self.gauges.learn(seen, raw, look.bands[-1], timing.level_memory)
         if age:
             self.routine.learn(raw, tamed, seen, look.gates, look.bands)
@@ -234,7 +240,7 @@ def _standing(
         )
         if is_routine or errands[gauge] > ERRAND or (is_held[gauge] and reading == 0):
             standing[gauge] = EXCUSED
-        elif band[1, gauge] > WIDE_BAND * band[0, gauge]:
+        elif band[1, gauge] > WIDE_BAND * band[0, gauge] or abs(errands[gauge] - 1) > ODD_DAY:
             standing[gauge] = ERRATIC
     return standing
 

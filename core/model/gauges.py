@@ -49,7 +49,6 @@ class Terms(NamedTuple):
     quantum: float
     steadiness: float  # a count's variance over its mean, in quanta
     mass: float  # the sum of the pairs' shares
-    fickle: float  # as in `Roll`
 
 
 class Gauges(PerGauge):
@@ -109,7 +108,7 @@ def _foresee(
 ) -> tuple[
     Floats, Floats, Floats, Floats, Floats, Floats, Floats, Floats, Flags, Floats, float, float
 ]:
-    quantum, steadiness, mass, fickle = terms
+    quantum, steadiness, mass = terms
     size, shares, is_held = len(level), level * factors, is_out.copy()
     typical, present = np.zeros(VACANT + 1), np.full(VACANT + 1, 1e-9)
     for gauge in range(FIRST_NODE_GAUGE, size):
@@ -177,9 +176,9 @@ def _foresee(
         unmoved[0, gauge] = always * min(apart, 1.0) * is_flow
         unmoved[1, gauge] = always * max(apart, 1.0)
         if is_node and presence[gauge] < STEADY:
-            ordinary = (fickle if is_flow else 1.5 * typical[sort]) * general[whole]
-            unmoved[1, gauge] = max(unmoved[1, gauge], ordinary)
-            unmoved[0, gauge] *= presence[gauge] > 0.5 and always > ordinary
+            unmoved[0, gauge] *= presence[gauge] > 0.5
+            if not is_flow:  # a newcomer may have as many partners as the others do
+                unmoved[1, gauge] = max(unmoved[1, gauge], 1.5 * typical[sort] * general[whole])
     total, readings[TOTAL_GAUGE] = readings[TOTAL_GAUGE], general[TOTAL_GAUGE]
     by_gauge = readings, expected, scales, knees, units, counting, usual, unmoved, is_held
     return (*by_gauge, general, foreseen[TOTAL_GAUGE], total)

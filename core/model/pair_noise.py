@@ -30,10 +30,12 @@ class PairNoise(Saved):
         """The relative variance of a whole row, and of a whole column."""
         return np.maximum((self.node_sums[:, 0] + 1e-4) / (self.node_sums[:, 1] + 1e-2), 1e-5)
 
-    def enter(self, usual_total: float) -> None:
+    def enter(self, usual_total: float, nothing: Flags) -> None:
         """Settle the quantum, the size of one trip, packet or payment, for this period."""
         mean = usual_total / max(self._ledger.usual_active, 1)
-        self.quantum = max(self.linear or 0.1 * mean, self.grain, 1e-6 * mean, 1e-100)
+        # Until some count has moved for no reason, this period's step is the best guess at one.
+        grain = self.grain or min(self._step(nothing), 0.2 * mean)
+        self.quantum = max(self.linear or 0.1 * mean, grain, 1e-6 * mean, 1e-100)
         self.steadiness = max(self.linear / self.quantum, STEADIEST) if self.linear else 1.0
         self.terms: Singles = np.array([self.steadiness, self.square], np.float32)
 
@@ -74,8 +76,11 @@ class PairNoise(Saved):
         terms = self.quantum, rate, self.linear, self.square
         self.linear, self.square = _refit(self.sums, latest, *terms)
         if self.periods < 8 or not self.periods % 16:
-            step = _smallest_step(ledger.counts(), ledger.counts(1), struck)
+            step = self._step(struck)
             self.grain = min(self.grain or step, step) if step < 1e300 else self.grain
+
+    def _step(self, left_out: Flags) -> float:
+        return _smallest_step(self._ledger.counts(), self._ledger.counts(1), left_out)
 
 
 @vector_kernel

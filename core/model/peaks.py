@@ -18,8 +18,10 @@ ORDINARY, HOTTEST = 0.6, np.where(IS_SELDOM, 0.7, np.inf)
 CENSOR = 0.7  # of the price, which is what an alert counts for among the peaks
 
 
-def _trust(node: float, sudden_rise: float, broad: float, block: float, pair: float) -> Floats:
-    trust = np.select([IS_NODE, IS_BROAD, kinds.IS_SEARCH], [node, broad, block], 1.0)
+def _trust(
+    node: float, total: float, sudden_rise: float, broad: float, block: float, pair: float
+) -> Floats:
+    trust = np.select([IS_NODE, IS_BROAD, kinds.IS_SEARCH], [node, broad, block], total)
     trust[kinds.PAIR] = pair
     trust[(WAY_OF == RISE) & (SPAN_OF == 0) & ~IS_SELDOM] *= sudden_rise
     return trust
@@ -27,8 +29,8 @@ def _trust(node: float, sudden_rise: float, broad: float, block: float, pair: fl
 
 # What is left of each kind's bits, for tails that are longer than its peaks show. In a fast stream
 # pairs wander and single periods spike; in a slow one the record is too short for a node's tail.
-SLOW_TRUST = _trust(node=0.45, sudden_rise=1.0, broad=0.75, block=1.0, pair=0.3)
-FAST_TRUST = _trust(node=0.9, sudden_rise=0.5, broad=1e-9, block=0.2, pair=0.3)
+SLOW_TRUST = _trust(node=0.45, total=0.4, sudden_rise=1.0, broad=0.75, block=1.0, pair=0.3)
+FAST_TRUST = _trust(node=0.9, total=1.0, sudden_rise=0.5, broad=1e-9, block=0.2, pair=0.3)
 
 
 class Peaks(Saved):

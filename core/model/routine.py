@@ -179,10 +179,12 @@ def _bands(
             # A job's size does not follow the time of day, so a rise is kept as an amount.
             high = max(plain + (current[cycle, CEILING, gauge] - 1) * units[gauge], due)
             low, high = low / leeway[0], high * leeway[1]
+            lowest, highest = gates[0, gauge], gates[1, gauge]
             if cycle != main:
-                low = min(low, plain)  # a job that ends early is no news
-            low = low if low < gates[0, gauge] else due
-            high = high if high > gates[1, gauge] else due
+                # A job may end early, and its precedent stands while its mean is catching up.
+                low, back = min(low, plain), 1 / factors[cycle, gauge]
+                lowest, highest = lowest * max(back, 1.0), highest * min(back, 1.0)
+            low, high = low if low < lowest else due, high if high > highest else due
             bands[cycle + 1, 0, gauge] = min(bands[cycle, 0, gauge], low)
             bands[cycle + 1, 1, gauge] = max(bands[cycle, 1, gauge], high)
     return bands

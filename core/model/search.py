@@ -19,6 +19,7 @@ IS_NARROW = IS_NODE | IS_SEARCH
 # The least flow that a leaf must move, in mean nodes. A node that is far off needs less.
 BLOCK_MOVES, NODE_MOVES, NEWCOMER_MOVES, YOUNG_MOVES = 0.1, 0.6, 0.03, 0.2
 FAR_OFF = 0.6
+BROAD_MOVES = 0.01  # of the flow must be in pairs that moved by the least effect
 PAIR_MOVES = 0.1  # of the lesser of its own two nodes
 
 
@@ -38,7 +39,7 @@ def propose(
     if best < PROMISING * price:
         return Proposal(best - price, [], look)
     narrow = _narrow_tree(forecast, look, peaks, price)
-    if narrow.score > 0 or not may_be_broad:
+    if narrow.score > 0 or not (may_be_broad and _has_moved_widely(forecast, look)):
         return narrow
     # The whole matrix is a leaf only for what narrower ones cannot explain.
     bare = Proposal(-price, [], look)
@@ -55,6 +56,12 @@ def propose(
 def is_large(forecast: Forecast, sign: int, observed: float, expected: float) -> bool:
     effect = max(forecast.min_effect, math.expm1(forecast.caution))
     return sign * (observed - expected) > effect * min(observed, expected)
+
+
+def _has_moved_widely(forecast: Forecast, look: Look) -> bool:
+    seen, due = forecast.ledger.counts(), forecast.shares * np.float64(look.general)
+    flow, has_moved = seen + due, np.abs(seen - due) > forecast.min_effect * np.minimum(seen, due)
+    return bool(flow[has_moved & ~look.struck].sum() > BROAD_MOVES * flow.sum())
 
 
 def _narrow_tree(forecast: Forecast, look: Look, peaks: Peaks, price: float) -> Proposal:
@@ -107,6 +114,10 @@ def _matters(leaf: Leaf, cells: Flags, factor: float, forecast: Forecast, look: 
     if leaf.axis is None:
         return moved > BLOCK_MOVES * mean_node
     least = max(YOUNG_MOVES * forecast.caution, NEWCOMER_MOVES * IS_SELDOM[leaf.kind])
+    if IS_SELDOM[leaf.kind]:
+        each = max(seen, due) / sum(nodes.sum() for nodes in leaf.nodes if nodes is not None)
+        if each < forecast.roll.fickle * look.general:
+            return False
     if moved < FAR_OFF * min(seen, due):
         least = NODE_MOVES
     return bool(moved > max(least * mean_node, 0.25 * abs(seen - leaf.normal)))

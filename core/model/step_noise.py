@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Longs, kernel
+from flowshift.core.arrays import Flags, Floats, Longs, kernel, vector_kernel
 from flowshift.core.model.gauges import Outlook
 from flowshift.core.model.kinds import FALL, GROUPS, RISE
 from flowshift.core.model.roster import FIRST_NODE_GAUGE, MISFIT_GAUGE, TOTAL_GAUGE, PerGauge
@@ -65,16 +65,16 @@ class StepNoise(PerGauge):
 
     def learn_scars(self, raw: Floats, seen: Outlook, timing: Timing) -> None:
         outlook = seen.readings, seen.expected, seen.knees, seen.is_held
-        _scar(self.scars, self.wound, raw, *outlook, timing.spans, timing.noise_memory)
+        _scar(self.scars, self.wound, raw, *outlook, timing.spans, 2 * timing.level_memory)
 
 
-@kernel
+@vector_kernel
 def _variance_of(power: float) -> float:
     """That of a normal variable whose steps one way have this mean fourth power."""
     return math.sqrt(power / 1.5)
 
 
-@kernel
+@vector_kernel
 def _variances(
     power: Floats,
     record: Floats,
@@ -85,27 +85,25 @@ def _variances(
     groups: Longs,
     spans: Floats,
 ) -> Floats:
-    variances = np.empty_like(power)
-    for way in (FALL, RISE):
-        once, twice = 1 / SCARS[0, way], 1 / SCARS[1, way]
+    variances, pools = np.empty_like(power), np.empty_like(record)
+    for way in range(2):
+        once, twice, sudden = 1 / SCARS[0, way], 1 / SCARS[1, way], power[way, 0]
         for span in range(SPANS):
             settled, averaged = OWN_AFTER * spans[span], 1 / (2 * spans[span] - 1)
+            powers, found = power[way, span], variances[way, span]
+            first, second = scars[0, way, span], scars[1, way, span]
             for gauge in range(len(record)):
-                own, borrowed = (
-                    _variance_of(power[way, span, gauge]),
-                    pooled[way, span, groups[gauge]],
-                )
+                pools[gauge] = pooled[way, span, groups[gauge]]
+            for gauge in range(len(record)):
+                own, borrowed = _variance_of(powers[gauge]), pools[gauge]
                 if gauge == MISFIT_GAUGE:
                     own = borrowed = MISFIT_SHARE * own
-                variances[way, span, gauge] = max(
+                found[gauge] = max(
                     borrowed + (own - borrowed) * record[gauge] / (record[gauge] + settled),
                     BORROWED * borrowed,
                     counting[gauge] * averaged,
-                    WANDER * span * (spread[gauge] - _variance_of(power[way, 0, gauge])),
-                    max(
-                        scars[0, way, span, gauge] * once, scars[1, way, span, gauge] * twice, LEAST
-                    )
-                    ** 2,
+                    WANDER * span * (spread[gauge] - _variance_of(sudden[gauge])),
+                    max(first[gauge] * once, second[gauge] * twice, LEAST) ** 2,
                 )
     return variances
 
@@ -122,7 +120,7 @@ def _gates(
     return gates
 
 
-@kernel
+@vector_kernel
 def _learn(
     power: Floats,
     record: Floats,

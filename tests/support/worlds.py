@@ -1,6 +1,6 @@
 """Small made-up streams for the detector's tests."""
 
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 
@@ -59,3 +59,19 @@ def eventful(seed):
         each = scaled(each, np.s_[:, ::2], 0.6 if day % 7 > 4 else 1)
         schedule[day] = scaled(each, np.s_[9:], random.random((3, 1)) < 0.7) * (1 + 9 * (day == 58))
     return draw(seed, schedule)
+
+
+SEASONAL = ("monthly", "hourly")
+
+
+def seasonal(name):
+    """Periods and matrices with a strong rhythm, and one change in the last period."""
+    if name == "monthly":
+        periods = [date(2000 + month // 12, month % 12 + 1, 1) for month in range(96)]
+        busy = [period.month in (3, 4) for period in periods]
+    else:
+        periods = [datetime(2024, 1, 1) + timedelta(hours=hour) for hour in range(24 * 32)]
+        busy = [9 <= period.hour < 17 for period in periods]
+    schedule = [scaled(rates(5, (8, 8), 200), np.s_[:3], 1 + is_busy) for is_busy in busy]
+    schedule[-1] = scaled(schedule[-1], np.s_[:, 1], 0)
+    return periods, draw(5, schedule, noise=0.05)

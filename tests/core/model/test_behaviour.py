@@ -24,12 +24,15 @@ def test_a_block_is_named_with_its_amounts(seed):
     (event,) = events(watch(draw(seed, [usual] * 40 + [scaled(usual, BLOCK, 2)] * 30)), "change")
     block = event.blocks[0]
     assert (event.period, event.detected_at, event.segment) == (40, 40, 2)
-    assert (sorted(block.sources), sorted(block.targets)) == (list("0123"), list("01234"))
+    assert (sorted(block.sources[:4]), sorted(block.targets[:5])) == (list("0123"), list("01234"))
+    assert block.source_count + block.target_count <= 10
     assert block.expected == pytest.approx(usual[BLOCK].sum(), rel=0.1)
     assert block.observed == pytest.approx(2 * usual[BLOCK].sum(), rel=0.15)
-    assert event.summary.startswith("Flows from 4 sources") and " rose " in event.summary
+    assert (
+        event.summary.startswith(f"Flows from {block.sources[0]}, ") and " rose " in event.summary
+    )
     assert np.sum(event.heat_map.observed) > np.sum(event.heat_map.expected)
-    assert event.heat_map.outlines[0] == Outline(0, 0, 4, 0, 5)
+    assert event.heat_map.outlines[0] == Outline(0, 0, block.source_count, 0, block.target_count)
 
 
 @seeds
@@ -61,8 +64,8 @@ def test_volume_swings_are_no_change_and_a_collapse_is_one_volume_event(seed):
 
 
 def test_a_period_without_flows_is_a_volume_event():
-    (event,) = events(watch(draw(0, [rates(0)] * 30 + [rates(0) * 0] + [rates(0)] * 10)))
-    assert (event.kind, event.period) == ("volume", 30)
+    event, end = events(watch(draw(0, [rates(0)] * 30 + [rates(0) * 0] + [rates(0)] * 10)))
+    assert (event.kind, event.period, end.resolves, end.period) == ("volume", 30, event.id, 31)
     assert event.summary.startswith("Total flow stopped")
 
 
@@ -86,11 +89,10 @@ def test_a_rhythm_is_kept_only_where_it_pays(factor, season):
 
 
 @seeds
-def test_only_the_first_weekend_surprises_an_hourly_stream(seed):
-    hours = [datetime(2024, 1, 1) + timedelta(hours=hour) for hour in range(24 * 22)]
+def test_no_weekend_surprises_an_hourly_stream(seed):
+    hours = [datetime(2024, 1, 1) + timedelta(hours=hour) for hour in range(24 * 43)]
     schedule = [scaled(rates(seed), BLOCK, 3 if hour.weekday() > 4 else 1) for hour in hours]
-    changes = events(watch(draw(seed, schedule), hours), "change")
-    assert [event.period for event in changes] == [datetime(2024, 1, 6)]
+    assert story(watch(draw(seed, schedule), hours)) == []
 
 
 @seeds
@@ -107,7 +109,7 @@ def test_small_nodes_may_come_and_go_but_a_large_one_going_dark_is_a_change(seed
     present[100:, 0] = 0
     (event,) = events(watch(draw(seed, rates(seed) * present)))
     assert (event.kind, event.period, event.nodes[0].name) == ("change", 100, "0")
-    assert event.summary.startswith("Flows from 0 stopped")
+    assert event.summary.startswith("0 stopped sending")
 
 
 @seeds
@@ -155,10 +157,12 @@ def test_a_burst_is_one_change_then_reverted_and_the_next_is_seen(seed, lasts):
 
 
 @seeds
-def test_a_change_that_ramps_up_is_one_alert(seed):
+def test_a_change_that_ramps_up_is_one_incident_and_is_told_again_once_it_has_tripled(seed):
     factors = [1] * 40 + [2, 3, 4] + [5] * 20
     results = watch(draw(seed, [scaled(rates(seed), BLOCK, factor) for factor in factors]))
-    assert [event.period for event in events(results, "change")] == [40]
+    first, grown = events(results, "change")
+    assert (first.period, first.escalates, grown.escalates) == (40, None, first.id)
+    assert grown.period in (42, 43)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,152 @@
+"""Each part against a plain reference."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+from worlds import draw, rates
+
+from flowshift.core import Detector, Flows
+from flowshift.core.calendar import MINUTE
+from flowshift.core.ledger import Ledger
+from flowshift.core.model import kinds, slots
+from flowshift.core.model.absence import Absence
+from flowshift.core.model.general import general_level
+from flowshift.core.model.peaks import Peaks
+from flowshift.core.model.roster import FEWEST_SEATS, PARTNERS, Roster, node_sums
+from flowshift.core.model.scale import shifted, stretched
+from flowshift.core.model.steps import LOOK_BACK, Residuals, Steps
+from flowshift.core.model.timing import timing_of
+from flowshift.core.model.wounds import Reading, return_nats
+
+seeds = pytest.mark.parametrize("seed", range(3))
+NO_GAUGES = np.zeros(0, np.int64)
+
+
+@pytest.mark.parametrize("amount", [0, 3, 100, 1e9])
+def test_the_scale_is_an_inverse_hyperbolic_sine_and_shifting_inverts_it(amount):
+    assert stretched(amount, 100) == pytest.approx(2 * np.arcsinh(np.sqrt((amount + 1) / 100)))
+    low, high = shifted(amount, 100, 0.15)
+    assert stretched(high, 100) - stretched(amount, 100) == pytest.approx(0.15)
+    assert low == 0 or stretched(amount, 100) - stretched(low, 100) == pytest.approx(0.15)
+
+
+def seated(ledger, roster, flows):
+    ledger.enter(flows)
+    nothing = np.zeros(ledger.pairs.size, np.bool_)
+    sums = node_sums(ledger.grid, ledger.shape, ledger.counts(), nothing)
+    roster.seat(*sums, ())
+    return roster.read(*sums)
+
+
+@seeds
+def test_gauges_read_each_nodes_flow_and_partners(seed):
+    matrix, ledger = np.random.default_rng(seed).poisson(1.0, (9, 8)) + np.eye(9, 8), Ledger()
+    matrix[8, 0] += 1
+    roster = Roster(ledger)
+    readings = seated(ledger, roster, Flows.from_matrix(matrix))
+    assert readings[:2].tolist() == [matrix.sum(), np.count_nonzero(matrix)]
+    for axis, gauges in enumerate(roster.gauges):
+        assert (readings[gauges] == matrix.sum(1 - axis)).all()
+        assert (readings[gauges + 1] == np.count_nonzero(matrix, 1 - axis)).all()
+
+
+def test_seats_are_bounded_and_go_to_regulars_and_to_each_periods_largest_newcomer():
+    ledger = Ledger()
+    roster = Roster(ledger)
+    for period in range(100):
+        strangers = [(f"{period}-{k}", "hub", 1 + 50 * (k == 7)) for k in range(30)]
+        seated(ledger, roster, Flows.from_triples([("regular", "hub", 20), *strangers]))
+        assert {"0regular", f"0{period}-7"} <= {*roster.names}
+    assert np.count_nonzero(roster.sorts < PARTNERS) <= FEWEST_SEATS
+
+
+@pytest.mark.parametrize(
+    ("factors", "level"),
+    [([1] * 9 + [500], 1), ([0.2] * 10, 0.2), ([0] * 5 + [1] * 5, 1), ([3] * 9 + [0], 3)],
+)
+def test_the_general_level_is_the_majoritys(factors, level):
+    readings, ones = 1e4 * np.array(factors, float), np.ones(10)
+    found = general_level(readings, ones / 10, 100 * ones, 0.001 * ones, 1e5, readings.sum())
+    assert found == pytest.approx(1e5 * level, rel=0.02)
+
+
+def test_a_slot_keeps_the_mean_and_what_it_has_seen_twice():
+    table, turns = np.ones((1, slots.KEPT, 1), np.float32), np.zeros(1, np.int64)
+    current, seen = slots.BLANK[:, None].copy(), [2.0, 2.2, 2.1, 9.0, 2.0]
+    for ratio in seen:
+        current[slots.NOW] = current[slots.EXPECTED] = 1
+        current[slots.OBSERVED] = current[slots.TOP] = current[slots.BOTTOM] = ratio
+        slots.move(table, turns, current, 0, 0, 0, 1.0)
+    agreed = [min(seen[:2])] * 2
+    assert table[0, slots.MEAN, 0] == pytest.approx(np.mean([*agreed, *np.minimum(seen[2:], 4)]))
+    assert table[0, 1:, 0] == pytest.approx([9.0, 2.2, 2.0, 2.0])
+
+
+@seeds
+def test_a_step_is_a_running_mean_less_a_slower_mean_of_that(seed):
+    values, spans = np.random.default_rng(seed).normal(size=(200, 3)), np.geomspace(1, 24, 4)
+    steps, rest = Steps(), (np.zeros((2, 3)), np.zeros(3, np.int64))
+    found = [steps.take(Residuals(row, *rest), np.zeros(3, np.bool_), spans, 0) for row in values]
+    for number, span in enumerate(spans):
+        mean = lfilter([1 / span], [1, 1 / span - 1], values, axis=0)
+        gain = 1 / (LOOK_BACK * span)
+        before = lfilter([0, gain], [1, gain - 1], mean, axis=0)
+        assert np.array(found)[:, number] == pytest.approx(mean - before)
+
+
+def test_a_node_is_away_only_once_it_has_a_habit_of_it():
+    absence, timing, away = Absence(), timing_of(None, None), []
+    absence.renew(5, NO_GAUGES)
+    shares, floors = np.full(5, 0.1), np.ones(5)
+    for period in range(100):
+        raw = np.where(np.arange(5) == 3, 100.0 * (period % 20 != 19), 100)
+        roll = absence.call_roll(raw, shares, floors, 1000.0, 0.0)
+        absence.learn(roll, raw, shares, roll.is_away, period + 1, timing)
+        away += [period] * int(roll.is_away[3])
+    assert away == [79, 99]
+
+
+@pytest.mark.parametrize("heat", [1, 4, 20])
+def test_peaks_bring_any_tail_back_within_the_budget(heat):
+    random, peaks, timing = np.random.default_rng(0), Peaks(), timing_of(5 * MINUTE, None)
+    kind, alerts = int(np.flatnonzero(kinds.IS_NODE)[0]), 0
+    for period in range(20_000):
+        bits = np.full(kinds.KINDS, heat * random.exponential(1 / np.log(2)))
+        price = np.log2(timing.budget / peaks.stretch)
+        alerts += period > 200 and peaks.tempered(bits)[kind] > price
+        peaks.learn(bits, price, timing)
+    assert alerts <= 2 * 20_000 / timing.budget
+    assert peaks.tempered(np.full(kinds.KINDS, 60.0 * heat))[kind] > price
+
+
+def learned(matrices):
+    detector = Detector()
+    for period, matrix in enumerate(matrices):
+        detector.update(period, matrix)
+    return detector._model.forecast
+
+
+@seeds
+@pytest.mark.parametrize("unit", [1, 1500])
+def test_pairs_learn_their_shares_and_their_noise(seed, unit):
+    usual = rates(seed)
+    forecast = learned([unit * matrix for matrix in draw(seed, [usual] * 150, noise=0.2)])
+    shares = forecast.pairs.level / forecast.pairs.level.sum()
+    assert np.median(np.abs(np.log(shares / (usual / usual.sum()).ravel()))) < 0.04
+    assert forecast.noise.quantum == pytest.approx(unit, rel=0.3)
+    assert forecast.noise.square == pytest.approx(0.2**2, rel=0.3)
+
+
+@seeds
+def test_a_gauges_noise_is_that_of_its_readings(seed):
+    random = np.random.default_rng(seed)
+    factors = random.lognormal(0, [0.3] + [0.03] * 19, (400, 20))
+    forecast = learned([1e4 * np.outer(row, np.ones(5)).round(2) for row in factors])
+    deviations = np.sqrt(forecast.step_noise.spread[forecast.roster.gauges[0]])
+    assert deviations[0] == pytest.approx(0.3, rel=0.3)
+    assert np.median(deviations) == pytest.approx(0.03, rel=0.3)
+
+
+def test_a_return_is_the_likelier_the_nearer_to_the_normal():
+    nats = [return_nats(Reading(0, 0, 0, distance, 0.01), 2.0) for distance in (-1, 0, 0.5, 1, 2)]
+    assert nats[0] == nats[1] > nats[2] > 0 > nats[3] > nats[4]
