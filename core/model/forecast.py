@@ -199,9 +199,9 @@ class Forecast(Saved):
         if len(arrived):
             seen.is_held[arrived] = False
         self.absence.learn(self.roll, raw, self._due, seen.is_held, age + 1, timing)
-        tamed = self.gauges.learn(seen, raw, look.bands[-1], timing.level_memory)
+        calm = self.gauges.learn(seen, raw, look.bands[-1], timing.level_memory)
         if age:
-            self.routine.learn(raw, tamed, seen, look.gates, look.bands)
+            self.routine.learn(raw, calm, seen, look.gates, look.bands)
         if len(arrived):
             self.routine.renew(len(raw), arrived)  # against a level of zero, all was a precedent
 

@@ -33,7 +33,7 @@ class Outlook(NamedTuple):
 
     readings: Floats  # with struck cells as expected; the total's gauge reads the general level
     expected: Floats
-    scales: Floats  # what the level was multiplied by
+    scales: Floats  # what a level is a share of
     knees: Floats
     units: Floats  # the reading at an average hour
     counting: Floats  # the variance that counting alone gives
@@ -77,7 +77,7 @@ class Gauges(PerGauge):
         return Outlook(*_foresee(*given, tuple(terms), general))
 
     def learn(self, seen: Outlook, raw: Floats, band: Floats, longest_memory: float) -> Floats:
-        """Returns the readings, tamed for the routine's means; under zero where none is fit."""
+        """Returns the readings that the routine's means may learn from; the others are under zero."""
         outlook = seen.readings, seen.expected, seen.scales, seen.usual, seen.is_held, seen.general
         return _learn(self.level, self.memory, *outlook, seen.total, raw, band, longest_memory)
 
@@ -130,26 +130,30 @@ def _foresee(
         else:
             knees[gauge] = 1e-4 if sort == MISFIT else COUNTS_IN_KNEE
 
-    general, foreseen, voters = np.empty(2), np.empty(2), np.empty((4, size))
+    # Each side is judged by its own majority: a large source moves every target alike.
+    general, foreseen, by_sort = np.empty(2), np.empty(2), np.ones(VACANT + 1)
+    voters = np.empty((4, size))
     for whole, all_shares in enumerate((mass, 1.0)):
-        foreseen[whole] = shares[whole] if shares[whole] > 0 else outside[whole]
-        count = 0
-        for gauge in range(FIRST_NODE_GAUGE + whole, size, 2):
-            share = shares[gauge]
-            # The level of a large node that comes and goes is what it sends when it is there.
-            is_fair = presence[gauge] > 0.5 or share * foreseen[whole] < quantum
-            if share > 0 and memory[gauge] > 0.5 and is_fair and not is_held[gauge]:
-                voters[0, count], voters[1, count] = (
-                    outside[gauge],
-                    max(share - struck[gauge], share / 2),
-                )
-                voters[2, count], voters[3, count] = knees[gauge], spread[gauge]
-                count += 1
+        usual_whole = foreseen[whole] = shares[whole] if shares[whole] > 0 else outside[whole]
         plain = outside[whole] / max(all_shares - struck[whole], 0.03 * all_shares)
-        votes = voters[0][:count], voters[1][:count], voters[2][:count], voters[3][:count]
-        general[whole] = (
-            known[whole] if len(known) else general_level(*votes, foreseen[whole], plain)
-        )
+        for side in (2 * whole, 2 * whole + 1):
+            count = 0
+            for gauge in range(FIRST_NODE_GAUGE + whole, size, 2):
+                share = shares[gauge]
+                # The level of a large node that comes and goes is what it sends when it is there.
+                is_fair = presence[gauge] > 0.5 or share * usual_whole < quantum
+                is_known = share > 0 and memory[gauge] > 0.5 and not is_held[gauge]
+                if sorts[gauge] == side and is_fair and is_known:
+                    voters[0, count], voters[2, count] = outside[gauge], knees[gauge]
+                    voters[1, count] = max(share - struck[gauge], share / 2)
+                    voters[3, count] = spread[gauge]
+                    count += 1
+            votes = voters[0][:count], voters[1][:count], voters[2][:count], voters[3][:count]
+            by_sort[side] = (
+                known[whole] if len(known) else general_level(*votes, usual_whole, plain)
+            )
+        one, other = by_sort[2 * whole], by_sort[2 * whole + 1]
+        general[whole] = min(max(usual_whole, min(one, other)), max(one, other))
     # A node with all the partners that there are keeps them while the others lose theirs.
     general[PAIRS_GAUGE] = max(
         general[PAIRS_GAUGE], min(foreseen[PAIRS_GAUGE], outside[PAIRS_GAUGE])
@@ -164,7 +168,8 @@ def _foresee(
         readings[gauge] = outside[gauge] + struck[gauge] * general[whole]
         scales[gauge] *= general[whole] if is_node else 1.0
         units[gauge] = GRAIN * knee + level[gauge] * (level[whole] if is_node else 1.0)
-        due = expected[gauge] = level[gauge] * scales[gauge]
+        due = shares[gauge] * by_sort[sort] if sort < PARTNERS else level[gauge] * scales[gauge]
+        expected[gauge] = due
         counting[gauge] = (steadiness * quantum if is_flow else STEADIEST_PARTNERS) / (due + knee)
         if sort == MISFIT:
             counting[gauge] = LEAST_MISFIT_NOISE**2
@@ -199,7 +204,7 @@ def _learn(
     band: Floats,
     longest_memory: float,
 ) -> Floats:
-    tamed, springs = np.full(len(level), -1.0), np.ones(2)
+    calm, springs = np.full(len(level), -1.0), np.ones(2)
     for whole, actual in enumerate((total, readings[PAIRS_GAUGE])):
         if general[whole] > 0:
             springs[whole] = max(actual / general[whole], 1e-3) ** SPRING
@@ -211,7 +216,7 @@ def _learn(
             continue
         low, high = usual[0, gauge], usual[1, gauge]
         if memory[gauge] >= 3:
-            tamed[gauge] = min(max(reading, min(low, band[0, gauge])), max(high, band[1, gauge]))
+            calm[gauge] = reading
         if memory[gauge] >= 1:
             if (reading > high and band[1, gauge] > due) or (
                 reading < low and band[0, gauge] < due
@@ -230,4 +235,4 @@ def _learn(
         level[gauge] += gain * (seen - level[gauge])
         level[gauge] *= level[gauge] > (1e-30 if is_node else 1e-200)
         memory[gauge] = min(memory[gauge] + weight, 2 * longest_memory)
-    return tamed
+    return calm

@@ -16,6 +16,7 @@ from flowshift.core.model.adoption import release_gauges, release_pairs
 from flowshift.core.model.forecast import Forecast, Look
 from flowshift.core.model.leaves import Leaf
 from flowshift.core.model.roster import MISFIT, MISFIT_GAUGE, TOTAL, TOTAL_GAUGE
+from flowshift.core.model.timing import LONGEST_CALM
 from flowshift.core.model.wounds import MARKS, Reading, Wound, Wounds, return_nats
 from flowshift.core.packing import Saved
 from flowshift.core.verdict import Alert
@@ -46,7 +47,7 @@ class Incident:
     @property
     def holds(self) -> bool:
         """What may be a return must not be taken for a new change."""
-        is_wavering = 0 < self.periods_back <= 2 and self.evidence > WAVERING_NATS
+        is_wavering = 0 < self.periods_back <= LONGEST_CALM and self.evidence > WAVERING_NATS
         return self.held_for > 0 or not self.is_adopted or is_wavering
 
     @property

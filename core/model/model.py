@@ -23,7 +23,7 @@ from flowshift.core.verdict import Alert, Change, Model, Return, Swing, Verdict
 WARM_UP = 9  # periods, after one turn of a short cycle
 SHORT_CYCLE = 24
 LEAST_PEAKS = 4
-KIND_BITS = 1.5  # for saying which kind of evidence leads
+KIND_BITS = 3.0  # for saying which kind of evidence leads
 VAST = 2  # a factor on the total that is told of even if a change accounts for it
 _TOTAL_KINDS = np.flatnonzero(IS_TOTAL)
 

@@ -90,12 +90,10 @@ class Routine(PerGauge):
         outlook = seen.expected, seen.knees, seen.units
         return _bands(self.current, self._factors, *outlook, gates, self._leeway, self._main)
 
-    def learn(
-        self, raw: Floats, tamed: Floats, seen: Outlook, gates: Floats, bands: Floats
-    ) -> None:
-        """Precedents are set by `raw` readings, incidents included, and means by `tamed` ones."""
+    def learn(self, raw: Floats, calm: Floats, seen: Outlook, gates: Floats, bands: Floats) -> None:
+        """Precedents are set by `raw` readings, incidents included, and means by `calm` ones."""
         state = self.current, self.run, self._factors, self._sizes, self._only
-        _record(*state, raw, tamed, seen.expected, seen.knees, seen.units, gates, bands)
+        _record(*state, raw, calm, seen.expected, seen.knees, seen.units, seen.usual, gates, bands)
 
     def rhythm(self) -> str | None:
         """The cycle that matters most, if any does."""
@@ -182,7 +180,8 @@ def _bands(
             lowest, highest = gates[0, gauge], gates[1, gauge]
             if cycle != main:
                 # A job may end early, and its precedent stands while its mean is catching up.
-                low, back = min(low, plain), 1 / factors[cycle, gauge]
+                back = 1 / factors[cycle, gauge]
+                low = min(low, bands[cycle, 0, gauge] * back)
                 lowest, highest = lowest * max(back, 1.0), highest * min(back, 1.0)
             low, high = low if low < lowest else due, high if high > highest else due
             bands[cycle + 1, 0, gauge] = min(bands[cycle, 0, gauge], low)
@@ -198,10 +197,11 @@ def _record(
     sizes: Floats,
     only: int,
     raw: Floats,
-    tamed: Floats,
+    calm: Floats,
     expected: Floats,
     knees: Floats,
     units: Floats,
+    usual: Floats,
     gates: Floats,
     bands: Floats,
 ) -> None:
@@ -225,6 +225,9 @@ def _record(
             top, bottom = 1 + (reading - plain) / units[gauge], (reading + grain) / (plain + grain)
             current[cycle, TOP, gauge] = max(current[cycle, TOP, gauge], top)
             current[cycle, BOTTOM, gauge] = min(current[cycle, BOTTOM, gauge], bottom)
-            if tamed[gauge] >= 0:
-                current[cycle, slots.OBSERVED, gauge] += tamed[gauge] + grain
+            if calm[gauge] >= 0:
+                # What only a longer cycle has a precedent for is not this one's to learn.
+                least = min(usual[0, gauge], bands[cycle + 1, 0, gauge])
+                most = max(usual[1, gauge], bands[cycle + 1, 1, gauge])
+                current[cycle, slots.OBSERVED, gauge] += min(max(calm[gauge], least), most) + grain
                 current[cycle, slots.EXPECTED, gauge] += due + grain

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from flowshift.core.arrays import Flags, Floats
-from flowshift.core.model.forecast import Forecast, Look
+from flowshift.core.model.forecast import ERRAND, SMALL, Forecast, Look
 from flowshift.core.model.kinds import IS_BROAD, IS_NODE, IS_SEARCH, IS_SELDOM, PAIR
 from flowshift.core.model.leaves import Leaf, leaves_of
 from flowshift.core.model.peaks import Peaks
-from flowshift.core.model.roster import FLOW, MISFIT_GAUGE
+from flowshift.core.model.roster import FIRST_NODE_GAUGE, FLOW, MISFIT_GAUGE
 
 MOST_LEAVES = 4
 SPLIT_BITS = 6.5  # for each further split, and saying which kind of leaf it gives
@@ -59,6 +59,9 @@ def is_large(forecast: Forecast, sign: int, observed: float, expected: float) ->
 
 
 def _has_moved_widely(forecast: Forecast, look: Look) -> bool:
+    is_on_errand = (forecast.factors.errand > ERRAND) & (forecast.gauges.level > SMALL)
+    if is_on_errand[FIRST_NODE_GAUGE::2].any():
+        return False  # a job's rhythm is spread over all of its node's pairs, and fits none
     seen, due = forecast.ledger.counts(), forecast.shares * np.float64(look.general)
     flow, has_moved = seen + due, np.abs(seen - due) > forecast.min_effect * np.minimum(seen, due)
     return bool(flow[has_moved & ~look.struck].sum() > BROAD_MOVES * flow.sum())

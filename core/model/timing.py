@@ -9,6 +9,7 @@ from flowshift.core.arrays import Floats
 from flowshift.core.calendar import DAY, HOUR, MINUTE
 
 SPANS = 4
+LONGEST_CALM = 4
 DEFAULT_PERIODS, DEFAULT_TIME = 1000, 30 * DAY  # between false alerts, whichever is rarer
 
 
@@ -48,7 +49,7 @@ def timing_of(length: int | None, false_alert_every: int | timedelta | None) -> 
         noise_memory=periods(100, 14 * DAY),
         longest_stretch=2 ** int(np.log2(periods(1, 8 * HOUR))),
         youth=periods(1, 1.5 * DAY),
-        calm=int(min(periods(1, 10 * MINUTE), 4)),
+        calm=int(min(periods(1, 10 * MINUTE), LONGEST_CALM)),
         hold=int(periods(2, DAY)),
         patience=int(periods(16, 3 * DAY)),
     )
