@@ -21,6 +21,7 @@ from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 from flowshift.core.events import event_id
+from flowshift.core.periods import instant
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.tables import Store
 from flowshift.streamer.web.report import Report
@@ -60,12 +61,12 @@ def fill_store(path, streams, periods):
             dated = {"period": period, "detected_at": period}
             events = []
             if number % PERIODS_PER_EVENT == 0:
-                events = [replace(change, id=event_id("long", "change", period), **dated)]
+                events = [replace(change, id=event_id("long", "change", instant(period)), **dated)]
             yield replace(results[20 + number % 29], period=period, events=events)
 
     with closing(Store(path)) as store:
         recorder = Recorder(store)
-        state = SimpleNamespace(segment=detector.segment, **rhythm)
+        state = SimpleNamespace(segment=detector.segment, open_alerts=[], **rhythm)
         for index in range(streams):
             state.stream = f"stream-{index}" if index else "long"
             history = [*earlier(0 if index else periods - RUN_LENGTH), *results]

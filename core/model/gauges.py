@@ -77,7 +77,7 @@ class Gauges(PerGauge):
         return Outlook(*_foresee(*given, tuple(terms), general))
 
     def learn(self, seen: Outlook, raw: Floats, band: Floats, longest_memory: float) -> Floats:
-        """Returns the readings that the routine's means may learn from; the others are under zero."""
+        """Returns the readings that the routine may learn from; the others are under zero."""
         outlook = seen.readings, seen.expected, seen.scales, seen.usual, seen.is_held, seen.general
         return _learn(self.level, self.memory, *outlook, seen.total, raw, band, longest_memory)
 
