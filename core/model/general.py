@@ -5,6 +5,7 @@ import numpy as np
 from flowshift.core.arrays import Floats, kernel
 
 MAJORITY = 0.7
+DARK = 0.1  # of the plain level, under which a node has no say, however many are with it
 FAR = 3.0  # deviations, at which a node has half its say
 
 
@@ -20,7 +21,7 @@ def general_level(
     for node in range(len(shares)):
         grain, due = 0.02 * knees[node], shares[node] * lesser
         ratios[node] = (readings[node] + grain) / (shares[node] + grain / lesser)
-        weights[node] = due / (due + knees[node])
+        weights[node] = due / (due + knees[node]) * (ratios[node] > DARK * lesser)
     order = np.argsort(ratios)
     ranks = np.cumsum(weights[order])
     low = ratios[order[min(np.searchsorted(ranks, (1 - MAJORITY) * ranks[-1]), len(order) - 1)]]

@@ -15,6 +15,8 @@ BULK = 5.0  # a median peak counts for at most this many bits
 TOP = np.array([8.0, 5.3])[WAY_OF]
 # A seldom node's temperature, in ordinary peaks, or a stream that is often attacked would go deaf.
 ORDINARY, HOTTEST = 0.6, np.where(IS_SELDOM, 0.7, np.inf)
+# A young stream's further doubt. Jobs strike a node or a pair, and seldom a whole block at once.
+UNSEEN_JOBS = np.where(np.arange(KINDS) == kinds.SUDDEN, 0.5, 4.0)
 CENSOR = 0.7  # of the price, which is what an alert counts for among the peaks
 
 
@@ -88,7 +90,7 @@ class Peaks(Saved):
             heat = np.minimum(
                 np.maximum(heat, (ordered[:, -min(count, 2)] - middle) / TOP), hottest
             )
-            doubt *= 1 + 4 / (1 + self.periods / timing.longest_stretch)
+            doubt *= 1 + UNSEEN_JOBS / (1 + self.periods / timing.longest_stretch)
         heat = np.maximum(np.maximum(heat, median / BULK), 1)
         # The misfit's peaks are the very holidays that it is to find.
         middle[IS_BROAD], heat[IS_BROAD] = 0, 1

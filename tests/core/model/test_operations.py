@@ -228,3 +228,14 @@ def test_the_budget_is_in_time_or_in_periods(step, every, periods):
         return -[detector.update(MONDAY + k * step, [[5]]) for k in range(3)][-1].score
 
     assert price(every) - price(100) == pytest.approx(np.log2(periods / 100))
+
+
+@pytest.mark.parametrize("day", [2, 5])
+def test_a_blatant_block_is_caught_within_a_stream_s_first_hour(day):
+    random, detector, found = np.random.default_rng(1), Detector(), []
+    for minute in range(60):
+        rates = np.full((12, 12), 30.0)
+        rates[:4, :4] *= 4 if minute in (40, 41) else 1
+        result = detector.update(f"2027-01-0{day}T15:{minute:02}", random.poisson(rates))
+        found += [(event.kind, event.period.minute) for event in result.events]
+    assert found == [("change", 40), ("reverted", 42)]

@@ -20,10 +20,11 @@ from flowshift.streamer.records.encode import encode_period
 
 FAULTS = int(os.environ.get("RAW_FAULTS", 1))
 STREAMS, HOURS, PARTITIONS = ["north", "south", "東"], 70, 6
+START = NOON + 2 * 86_400  # a Monday, since a first new kind of day excuses a moderate change
 
 
 def hour(number):
-    return datetime.fromtimestamp(NOON + 3600 * number, UTC)
+    return datetime.fromtimestamp(START + 3600 * number, UTC)
 
 
 def as_events(stream, chance):
@@ -32,7 +33,7 @@ def as_events(stream, chance):
         for (row, column), count in np.ndenumerate(matrix):
             half = chance.randint(0, count)
             for weight in half, int(count) - half:
-                at = NOON + 3600 * number + chance.randrange(3600)
+                at = START + 3600 * number + chance.randrange(3600)
                 event = {"time": at, "site": stream, "source": row, "target": column, "n": weight}
                 yield json.dumps(event).encode()
 
