@@ -20,6 +20,7 @@ IS_NARROW = IS_NODE | IS_SEARCH
 BLOCK_MOVES, NODE_MOVES, NEWCOMER_MOVES, YOUNG_MOVES = 0.1, 0.6, 0.03, 0.2
 FAR_OFF = 0.6
 BROAD_MOVES = 0.01  # of the flow must be in pairs that moved by the least effect
+MANY_PAIRS = 25  # among fewer, the misfit is mostly chance
 PAIR_MOVES = 0.1  # of the lesser of its own two nodes
 
 
@@ -43,8 +44,9 @@ def propose(
         return narrow
     # The whole matrix is a leaf only for what narrower ones cannot explain.
     bare = Proposal(-price, [], look)
+    trust = min(forecast.ledger.usual_active / MANY_PAIRS, 1.0)
     for tree in (narrow, bare):
-        bits = np.where(IS_BROAD, peaks.tempered(tree.rest.bits), -np.inf)
+        bits = np.where(IS_BROAD, trust * peaks.tempered(tree.rest.bits), -np.inf)
         kind = int(np.argmax(bits))
         if (score := tree.score + bits[kind] - SPLIT_BITS * bool(tree.leaves)) > 0:
             leaves = tree.leaves + leaves_of(kind, forecast, tree.rest, float(bits[kind]), 1)

@@ -102,3 +102,10 @@ def test_a_change_that_dwarfs_the_rest_is_one_incident(where, factors):
     assert all(event.period == 40 or event.escalates == found[0].id for event in alerts)
     ends = {event.resolves: event.period for event in found if event.kind == "reverted"}
     assert ends == dict.fromkeys((event.id for event in alerts), 40 + len(factors))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chance_in_a_tiny_matrix_is_no_broad_shift(seed):
+    rates = 6 * np.outer([0.5, 1, 2], [0.6, 1, 1.5])
+    found = events(watch(draw(seed, [rates] * 1500, noise=0)))
+    assert sum(event.kind != "reverted" for event in found) <= 3
