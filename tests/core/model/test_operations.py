@@ -239,3 +239,17 @@ def test_a_blatant_block_is_caught_within_a_stream_s_first_hour(day):
         result = detector.update(f"2027-01-0{day}T15:{minute:02}", random.poisson(rates))
         found += [(event.kind, event.period.minute) for event in result.events]
     assert found == [("change", 40), ("reverted", 42)]
+
+
+def test_a_redeploy_during_the_warm_up_does_not_deafen_the_stream():
+    random, detector, found = np.random.default_rng(5), Detector(), []
+    usual = random.lognormal(3.3, 0.7, (9, 11))
+    for number in range(420):
+        rates = usual.copy()
+        rates[:3, :3] *= 2.5 if number >= 410 else 1
+        pods = [f"{'new' if number > 11 else 'old'}-{k}" for k in range(9)]
+        result = detector.update(
+            MONDAY + timedelta(minutes=5 * number), random.poisson(rates), pods
+        )
+        found += [number for event in result.events if number > 30]
+    assert found == [410]
