@@ -32,7 +32,7 @@ def _trust(
 # What is left of each kind's bits, for tails that are longer than its peaks show. In a fast stream
 # pairs wander and single periods spike; in a slow one the record is too short for a node's tail.
 SLOW_TRUST = _trust(node=0.45, total=0.4, sudden_rise=1.0, broad=0.8, block=1.0, pair=0.3)
-FAST_TRUST = _trust(node=1.0, total=1.0, sudden_rise=0.5, broad=1e-9, block=0.24, pair=0.3)
+FAST_TRUST = _trust(node=1.0, total=1.0, sudden_rise=0.5, broad=1e-9, block=0.2, pair=0.3)
 
 
 class Peaks(Saved):

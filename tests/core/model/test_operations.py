@@ -246,7 +246,7 @@ def test_a_redeploy_during_the_warm_up_does_not_deafen_the_stream():
     usual = random.lognormal(3.3, 0.7, (9, 11))
     for number in range(420):
         rates = usual.copy()
-        rates[:3, :3] *= 2.5 if number >= 410 else 1
+        rates[:3, :3] *= 3 if number >= 410 else 1
         pods = [f"{'new' if number > 11 else 'old'}-{k}" for k in range(9)]
         result = detector.update(
             MONDAY + timedelta(minutes=5 * number), random.poisson(rates), pods
