@@ -98,7 +98,7 @@ class Calendar(Saved):
 
     def moment(self) -> Moment:
         """Of the period that `advance` took last."""
-        return Moment(*self._place(self._latest)[:-2], self.last, self.labels)
+        return self._place(self._latest)._replace(instant=self.last, labels=self.labels)
 
     def _place(self, period: Period) -> Moment:
         if (step := self.step) is None:

@@ -67,7 +67,6 @@ class Detector:
         self._calendar.advance(period)
         self._ledger.enter(flows)
         self._segmentation.extend()
-        total = self._ledger.total
         moment, failure, self._failure = self._calendar.moment(), self._failure, None
         try:
             verdict = self._judged(moment)
