@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from flowshift.core import Detector, DetectorSettings, Flows
-from flowshift.core.periods import Period, instant, parse_period
+from flowshift.core.data.periods import Period, instant, parse_period
 from flowshift.streamer.simulation.changes import BURST_PERIODS, draw_change
 from flowshift.streamer.simulation.scenarios import Scenario
 from flowshift.streamer.simulation.stream import KnownChange

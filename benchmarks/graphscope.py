@@ -2,7 +2,7 @@
 
 A segment is a direct product of row groups and column groups. The original codes 0/1 graphs; here
 each block has TREE's Poisson code, so that the two differ only in their partitions and in TREE's
-price for a change. It shares flowshift's ledger of pairs and its kernel for a two-way split, and
+price for a change. It shares flowshift's pair table and its kernel for a two-way split, and
 resumes each search from the open segment's groups.
 """
 
@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from flowshift.core import Flows
-from flowshift.core.arrays import kernel
-from flowshift.core.ledger import Ledger
+from flowshift.core.data.arrays import kernel
+from flowshift.core.data.pair_table import PairTable
 from flowshift.core.tree.codes import integer_bits, poisson_bits
 from flowshift.core.tree.splits import best_prefix
 
@@ -22,28 +22,28 @@ MAX_ROUNDS = 20
 class GraphScope:
     def __init__(self, resumes: bool = True) -> None:
         self.resumes = resumes  # or each search starts from one block, as TREE's does
-        self.ledger = Ledger()
+        self.table = PairTable()
         self.groups = np.zeros(0, np.int64), np.zeros(0, np.int64)  # of each row, of each column
         self.periods = 0  # in the open segment
         self.bits = 0.0
 
     def update(self, flows: Flows) -> float:
         """The bits saved by starting a new segment with this period: a change if positive."""
-        ledger = self.ledger
-        ledger.enter(flows)
-        if ledger.forgot or ledger.shape != tuple(map(len, self.groups)):
-            self.groups = tuple(np.zeros(size, np.int64) for size in ledger.shape)
+        table = self.table
+        table.enter(flows)
+        if table.forgot or table.shape != tuple(map(len, self.groups)):
+            self.groups = tuple(np.zeros(size, np.int64) for size in table.shape)
             if self.periods:
-                self.bits, self.groups = self._search(ledger.segment_counts(1), self.periods)
-        alone, own_groups = self._search(ledger.counts(), 1)
+                self.bits, self.groups = self._search(table.segment_counts(1), self.periods)
+        alone, own_groups = self._search(table.counts(), 1)
         score = 0.0
         if self.periods:
-            joined, groups = self._search(ledger.segment_counts(), self.periods + 1)
+            joined, groups = self._search(table.segment_counts(), self.periods + 1)
             score = joined - self.bits - alone
             if score <= 0:
                 self.periods, self.bits, self.groups = self.periods + 1, joined, groups
                 return score
-        ledger.begin_segment(1)
+        table.begin_segment(1)
         self.periods, self.bits, self.groups = 1, alone, own_groups
         return score
 
@@ -53,7 +53,7 @@ class GraphScope:
 
     def _search(self, counts, periods):
         groups = tuple(labels * self.resumes for labels in self.groups)
-        return search(*self.ledger.grid[:2], counts, float(periods), *groups), groups
+        return search(*self.table.grid[:2], counts, float(periods), *groups), groups
 
 
 @kernel

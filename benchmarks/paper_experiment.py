@@ -19,7 +19,7 @@ from detection_cases import match, recorded
 from graphscope import GraphScope
 
 from flowshift.core import Detector, DetectorSettings
-from flowshift.core.paper import poisson_tree
+from flowshift.core.paper.model import poisson_tree
 from flowshift.streamer.simulation.paper_sets import paper_set
 from flowshift.streamer.simulation.scenarios import PAPER_SETS
 

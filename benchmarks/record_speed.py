@@ -9,7 +9,7 @@ import time
 import numpy as np
 import orjson
 
-from flowshift.core.flows import Flows
+from flowshift.core.data.flows import Flows
 from flowshift.streamer.records.decode import decode_record
 from flowshift.streamer.records.encode import encode_period
 from flowshift.streamer.records.limits import MAX_RECORD_BYTES

@@ -17,7 +17,7 @@ from peers import PageHinkleyOnNodes, lad_spectrum, node_shares
 from scipy import sparse
 
 from flowshift.core import Detector, DetectorSettings, Flows
-from flowshift.core.arrays import kernel
+from flowshift.core.data.arrays import kernel
 from flowshift.core.detector import compile_kernels
 
 # Active pairs: nodes on each side, periods timed.

@@ -21,8 +21,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
+from flowshift.core.data.periods import instant
 from flowshift.core.events import event_id
-from flowshift.core.periods import instant
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.tables import Store
 from flowshift.streamer.web.report import Report

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from flowshift.core.communities import find_communities
+    from flowshift.core.data.flows import Flows
     from flowshift.core.detector import Detector
     from flowshift.core.errors import FlowError, StateError
     from flowshift.core.events import Event, Result
-    from flowshift.core.flows import Flows
     from flowshift.core.segments import Segment
     from flowshift.core.settings import DetectorSettings
     from flowshift.streamer.notebook import detect
@@ -32,7 +32,7 @@ _HOMES = {
     "DetectorSettings": ".settings",
     "Event": ".events",
     "FlowError": ".errors",
-    "Flows": ".flows",
+    "Flows": ".data.flows",
     "Result": ".events",
     "Segment": ".segments",
     "StateError": ".errors",

@@ -8,24 +8,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from flowshift.core.announcer import Announcer
 from flowshift.core.answer import Answer, Question
-from flowshift.core.calendar import Calendar, Moment
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.packing import pack, unpacked
+from flowshift.core.data.pair_table import PairTable
+from flowshift.core.data.periods import Period, parse_period
 from flowshift.core.errors import FlowError, StateError
 from flowshift.core.events import Event, Result, Sample
-from flowshift.core.flows import Flows
-from flowshift.core.ledger import Ledger
+from flowshift.core.explain.announcer import Announcer
 from flowshift.core.migration import carry_over, upgraded
 from flowshift.core.model import DefaultModel
 from flowshift.core.model.fit import misfits
-from flowshift.core.naming import naming_of
-from flowshift.core.packing import pack, unpacked
-from flowshift.core.paper import PaperModel
-from flowshift.core.periods import Period, parse_period
-from flowshift.core.segmentation import Segmentation
+from flowshift.core.paper.model import PaperModel
 from flowshift.core.segments import Segment
 from flowshift.core.settings import DetectorSettings
-from flowshift.core.verdict import Model, Return, Verdict
+from flowshift.core.stream.calendar import Calendar, Moment
+from flowshift.core.stream.naming import naming_of
+from flowshift.core.stream.segmentation import Segmentation
+from flowshift.core.stream.verdict import Model, Return, Verdict
 
 
 class Detector:
@@ -50,10 +50,10 @@ class Detector:
         rules = self.settings.rename, self.settings.ignore
         self._naming = naming_of(*rules) if any(rules) else None
         self._calendar = Calendar(self.settings)
-        self._ledger = Ledger()
-        self._segmentation = Segmentation(self._ledger, self._calendar)
+        self._table = PairTable()
+        self._segmentation = Segmentation(self._table, self._calendar)
         self._announcer = Announcer(
-            stream, self.settings, self._segmentation, self._calendar, self._ledger
+            stream, self.settings, self._segmentation, self._calendar, self._table
         )
         self._model = self._new_model()
         self._failure: str | None = None  # of a stored model, still to be told
@@ -99,7 +99,7 @@ class Detector:
             samples = announcer.follow(verdict.normals or {}, alerts)
         if segments.interrupted:
             segments.settle({alert.instant for alert in alerts})
-        figures = period, verdict.score, events, segments.number, self._ledger.total, self.warm_up
+        figures = period, verdict.score, events, segments.number, self._table.total, self.warm_up
         return Result(*figures, closed, failure, announcer.told(alerts), samples, withheld)
 
     def ask(
@@ -110,14 +110,14 @@ class Detector:
         The reason is why they would be no news; `update` tells whether they are.
         """
         copy, names = self.from_bytes(self.to_bytes()), self.known_as(question)
-        moment, ledger = copy._enter(period, flows, sent_at), copy._ledger
-        sides = ledger.sources, ledger.targets
+        moment, table = copy._enter(period, flows, sent_at), copy._table
+        sides = table.sources, table.targets
         for name, side, nodes in zip(names, Question._fields, sides, strict=True):
             if name is not None and name not in nodes.names:
                 guesses = get_close_matches(name, nodes.names, 1)
                 hint = f"; did you mean {guesses[0]!r:.60}?" if guesses else ""
                 raise FlowError(f"no {side} {name!r:.60} is known by that period{hint}")
-        if not ledger.pairs.size:
+        if not table.pairs.size:
             return Answer(0.0, 0.0, 0.0, 0.0, "nothing has flowed yet")
         return copy._model.answer(names, moment)
 
@@ -132,7 +132,7 @@ class Detector:
 
     @property
     def periods(self) -> int:
-        return self._ledger.periods
+        return self._table.periods
 
     @property
     def last_period(self) -> Period | None:
@@ -166,7 +166,7 @@ class Detector:
     @property
     def nbytes(self) -> int:
         """Roughly the memory held."""
-        return self._ledger.nbytes + self._model.nbytes + 30_000
+        return self._table.nbytes + self._model.nbytes + 30_000
 
     def to_bytes(self) -> bytes:
         parts = {name: part.save() for name, part in self._parts().items()}
@@ -192,7 +192,7 @@ class Detector:
             if "model" not in saved:
                 detector._model = fresh = detector._new_model()
                 assert isinstance(fresh, DefaultModel)
-                detector._failure = carry_over(saved, fresh, detector._ledger, detector.settings)
+                detector._failure = carry_over(saved, fresh, detector._table, detector.settings)
             if detector.periods:
                 detector._follow_rules(earlier)
             return detector
@@ -210,24 +210,24 @@ class Detector:
 
     def _enter(self, period: Period, flows: Flows, sent_at: float | None) -> Moment:
         self._calendar.advance(period)
-        self._ledger.enter(self._naming.apply(flows) if self._naming else flows)
+        self._table.enter(self._naming.apply(flows) if self._naming else flows)
         self._segmentation.extend()
         return self._calendar.moment(sent_at)
 
     def _parts(self) -> dict[str, Any]:
         return {
             "calendar": self._calendar,
-            "ledger": self._ledger,
+            "ledger": self._table,  # its name in stored states
             "segmentation": self._segmentation,
             "model": self._model,
             "announcer": self._announcer,
         }
 
     def _new_model(self) -> Model:
-        self._ledger.clear_model()
+        self._table.clear_model()
         if self.settings.model == "paper":
-            return PaperModel(self._ledger)
-        return DefaultModel(self._ledger, self.settings)
+            return PaperModel(self._table)
+        return DefaultModel(self._table, self.settings)
 
     def _judged(self, moment: Moment) -> Verdict:
         verdict = self._model.judge(moment)
@@ -242,7 +242,7 @@ class Detector:
         }
         if not changes:
             return []
-        periods = min(self._ledger.pending - 1, *(each.periods for each in changes.values()))
+        periods = min(self._table.pending - 1, *(each.periods for each in changes.values()))
         closed = self._segmentation.resume(changes, periods)
         return [closed] if closed else []
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
-from flowshift.core.periods import Period, format_period, instant, parse_period
+from flowshift.core.data.periods import Period, format_period, instant, parse_period
 
 if TYPE_CHECKING:
     from flowshift.core.segments import Segment

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from flowshift.core.arrays import Floats
-from flowshift.core.calendar import DAY, MONTH, Calendar, Moment
+from flowshift.core.data.arrays import Floats
+from flowshift.core.data.pair_table import PairTable
+from flowshift.core.data.periods import Period, instant, parse_period
 from flowshift.core.events import event_id
-from flowshift.core.ledger import Ledger
 from flowshift.core.model import DefaultModel
 from flowshift.core.model.leaves import Leaf
 from flowshift.core.model.look import Look
 from flowshift.core.model.roster import FLOW, TOTAL_GAUGE
-from flowshift.core.periods import Period, instant, parse_period
-from flowshift.core.segmentation import column_of
 from flowshift.core.settings import DetectorSettings
-from flowshift.core.verdict import Alert
+from flowshift.core.stream.calendar import DAY, MONTH, Calendar, Moment
+from flowshift.core.stream.segmentation import column_of
+from flowshift.core.stream.verdict import Alert
 
 TURNS, LONGEST_TURN = 4, 24  # rehearsed of a cycle of days, months or numbered periods
 LEAST_REHEARSED = 36
@@ -53,7 +53,7 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def carry_over(
-    saved: dict[str, Any], model: DefaultModel, ledger: Ledger, settings: DetectorSettings
+    saved: dict[str, Any], model: DefaultModel, table: PairTable, settings: DetectorSettings
 ) -> str | None:
     """Returns why, if the old model had failed and so is of no use."""
     old, step = saved["old"], saved["calendar"]["pace"]
@@ -63,8 +63,8 @@ def carry_over(
         return "the stored model is not finite"
     if forecast["periods"] < 2:
         return None
-    real = [parse_period(label) for label in saved["calendar"]["labels"][-ledger.pending :]]
-    recent = [ledger.counts(age).copy() for age in reversed(range(len(real)))]
+    real = [parse_period(label) for label in saved["calendar"]["labels"][-table.pending :]]
+    recent = [table.counts(age).copy() for age in reversed(range(len(real)))]
     turn = len(forecast["season"]["visits"])
     has_rhythm = 0 < turn <= LONGEST_TURN and forecast["season"]["name"] != "daily"
     # A model that was still warming up has nothing to pass on but those periods.
@@ -76,13 +76,13 @@ def carry_over(
     ]:
         calendar.advance(period)
         moment = calendar.moment()
-        drawn = _drawn(saved, ledger, moment, has_rhythm, random) if counts is None else counts
-        ledger.counts()[:], ledger.total = drawn, float(drawn.sum())
+        drawn = _drawn(saved, table, moment, has_rhythm, random) if counts is None else counts
+        table.counts()[:], table.total = drawn, float(drawn.sum())
         look = model.rehearse(moment, is_real=counts is not None)
-    ledger.pairs["foretold"][:], model.forecast.generals[:] = model.forecast.shares, look.general
+    table.pairs["foretold"][:], model.forecast.generals[:] = model.forecast.shares, look.general
     model.forecast.totals[:] = look.general * model.forecast.mass
     if old["alert"]:
-        _reopen(old, model, ledger, look)
+        _reopen(old, model, table, look)
     return None
 
 
@@ -99,7 +99,7 @@ def _before(period: Period, step: int, count: int) -> list[Period]:
 
 def _drawn(
     saved: dict[str, Any],
-    ledger: Ledger,
+    table: PairTable,
     moment: Moment,
     has_rhythm: bool,
     random: np.random.Generator,
@@ -111,7 +111,7 @@ def _drawn(
         phase = moment.places[0].slot
         means *= np.maximum(1 + columns["season"][phase], 0)
         means *= math.exp(median(volume["offsets"].get(str(phase)) or [0]))
-    for size, ends, side in zip(ledger.shape, ledger.grid[:2], ("source", "target"), strict=True):
+    for size, ends, side in zip(table.shape, table.grid[:2], ("source", "target"), strict=True):
         means *= random.lognormal(0, math.sqrt(forecast[f"{side}_noise"]["spread"]), size)[ends]
     means *= random.lognormal(0, math.sqrt(math.log1p(forecast["noise"]["square"])), len(means))
     quantum = max(
@@ -120,7 +120,7 @@ def _drawn(
     return np.asarray(quantum * random.poisson(means / quantum), np.float64)
 
 
-def _reopen(old: dict[str, Any], model: DefaultModel, ledger: Ledger, look: Look) -> None:
+def _reopen(old: dict[str, Any], model: DefaultModel, table: PairTable, look: Look) -> None:
     """An incident's pairs have the direction of their leaf. It is watched by its strongest one."""
     columns, incidents = old["columns"], model.incidents
     values, owners = np.unique(columns["direction"], return_inverse=True)
@@ -128,7 +128,7 @@ def _reopen(old: dict[str, Any], model: DefaultModel, ledger: Ledger, look: Look
     lead = int(np.argmax(values**2 * flow))
     nodes = [
         np.isin(np.arange(n), ends[owners == lead])
-        for n, ends in zip(ledger.shape, ledger.grid, strict=False)
+        for n, ends in zip(table.shape, table.grid, strict=False)
     ]
     knee, sign = float(look.outlook.knees[TOTAL_GAUGE]), 1 if values[lead] > 0 else -1
     leaf = Leaf([*nodes], FLOW, sign, 1.0, knee, variance=0.0)

@@ -17,8 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from flowshift.core.data.periods import Period, format_period, instant_in, parse_period
 from flowshift.core.events import Measure, Move
-from flowshift.core.periods import Period, format_period, instant_in, parse_period
 
 SLACK = 1.5  # how much larger than an expected move another may be
 LARGEST_FACTOR = 20  # beyond which a flow is as good as new, and only its amount says anything

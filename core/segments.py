@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from flowshift.core.flows import Flows
-from flowshift.core.packing import pack, unpacked
-from flowshift.core.periods import Period, format_period, parse_period
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.packing import pack, unpacked
+from flowshift.core.data.periods import Period, format_period, parse_period
 
 MAX_LEAVES = 256
 
@@ -31,7 +31,9 @@ class Segment:
     @cached_property
     def partition(self) -> list[Leaf]:
         """The graph's TREE partition, cut off after its `MAX_LEAVES` most telling blocks."""
-        from flowshift.core.paper import poisson_tree  # deferred: opening a segment needs no numba
+        from flowshift.core.paper.model import (
+            poisson_tree,  # deferred: opening a segment needs no numba
+        )
 
         graph = self.graph
         if not len(graph.counts):

@@ -12,9 +12,9 @@ from pydantic import (
     model_validator,
 )
 
-from flowshift.core.days_off import holidays_in
-from flowshift.core.durations import Duration
-from flowshift.core.periods import instant, parse_zone
+from flowshift.core.data.days_off import holidays_in
+from flowshift.core.data.durations import Duration
+from flowshift.core.data.periods import instant, parse_zone
 from flowshift.core.rules import Expected, Patterns, Quiet, Rename, Rule, matcher
 
 

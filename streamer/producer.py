@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from kafka.errors import KafkaError
 
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period
-from flowshift.streamer.errors import UserError
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.kafka.clients import check_connection, new_producer
 from flowshift.streamer.kafka.settings import KafkaSettings
 from flowshift.streamer.kafka.topics import Topics

@@ -17,15 +17,15 @@ from pydantic_settings import (
 )
 
 from flowshift.core.settings import DetectorSettings
+from flowshift.streamer.alerts.settings import DeliverySettings
+from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.validation import NO_SUCH_SETTING, mistakes
 from flowshift.streamer.communities.settings import CommunitySettings
-from flowshift.streamer.delivery.settings import DeliverySettings
-from flowshift.streamer.errors import UserError
 from flowshift.streamer.kafka.settings import KafkaSettings, Name
 from flowshift.streamer.prometheus.settings import PrometheusSettings
 from flowshift.streamer.raw.settings import RawSettings
 from flowshift.streamer.schemas.settings import RegistrySettings
 from flowshift.streamer.store.settings import Retention
-from flowshift.streamer.validation import NO_SUCH_SETTING, mistakes
 from flowshift.streamer.web.links import DEFAULT_LISTEN
 from flowshift.streamer.web.settings import WebSettings, split_address
 

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 from scipy import sparse
 
-from flowshift.core.arrays import Flags, Floats
 from flowshift.core.communities.graph import Graph
+from flowshift.core.data.arrays import Flags, Floats
+from flowshift.core.data.flows import POOLED, Flows, split_labels
 from flowshift.core.errors import FlowError
-from flowshift.core.flows import POOLED, Flows, split_labels
 
 Kind = Literal["undirected", "bipartite", "directed"]
 Matrix: TypeAlias = "sparse.csr_array[np.float64]"

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from flowshift.core.arrays import Floats, Longs
 from flowshift.core.communities.arcs import Matrix, build_graph, totals, without_loops
 from flowshift.core.communities.descent import descend
 from flowshift.core.communities.graph import modularity
+from flowshift.core.data.arrays import Floats, Longs
 
 _MOST_SHUFFLES, _LINKS_FOR_ONE = 10, 25_000
 _LINKS_FOR_NODE = 20

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flowshift.core.arrays import Flags, Longs
 from flowshift.core.communities.arcs import Matrix
 from flowshift.core.communities.support import Support
-from flowshift.core.flows import Flows
+from flowshift.core.data.arrays import Flags, Longs
+from flowshift.core.data.flows import Flows
 
 ABSENT = -1
 Fate = Literal["split", "merged", "appeared", "vanished", "kept", "uncertain"]

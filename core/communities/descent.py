@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from flowshift.core.arrays import Ids
 from flowshift.core.communities.graph import Graph, contract, labels_of_parts
 from flowshift.core.communities.moves import anneal, gather, move_nodes
+from flowshift.core.data.arrays import Ids
 
 SWEEPS = 10
 

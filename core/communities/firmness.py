@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import erf
 
-from flowshift.core.arrays import Floats, Longs
 from flowshift.core.communities.arcs import Matrix, build_graph, totals, without_loops
 from flowshift.core.communities.descent import descend
+from flowshift.core.data.arrays import Floats, Longs
 
 _LEAST_TRIES, _MOST_TRIES, _PAIRS_FOR_ONE = 2, 10, 200_000
 

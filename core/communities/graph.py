@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Ids, kernel
+from flowshift.core.data.arrays import Floats, Ids, kernel
 
 NONE = 2**32 - 1
 

@@ -6,8 +6,8 @@ and the reverse.
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Ids, kernel
 from flowshift.core.communities.graph import Graph
+from flowshift.core.data.arrays import Floats, Ids, kernel
 
 # A gain below this share of a node's weight is rounding error, and chasing it might never end.
 ROUNDING = 1e-11

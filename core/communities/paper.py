@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Ids
 from flowshift.core.communities.graph import Graph
 from flowshift.core.communities.pod import Whale, clone_counts, cross, draw_move, ranked
 from flowshift.core.communities.propagation import importance_order, propagate
 from flowshift.core.communities.stopping import Deadline
+from flowshift.core.data.arrays import Floats, Ids
 
 POPULATION = 100
 GENERATIONS = 100

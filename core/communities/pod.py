@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Ids
 from flowshift.core.communities.graph import Graph, modularity
+from flowshift.core.data.arrays import Ids
 
 Move = Literal["encircle", "crossover", "spiral"]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Ids, kernel
 from flowshift.core.communities.graph import Graph
+from flowshift.core.data.arrays import Floats, Ids, kernel
 
 MOST_SWEEPS = 5
 # Counting every pair of neighbours would cost the square of a hub's degree.

@@ -7,13 +7,13 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from flowshift.core.arrays import Ids, Longs
 from flowshift.core.communities import paper, whales
 from flowshift.core.communities.arcs import Kind, build_graph, read_arcs
 from flowshift.core.communities.descent import descend
 from flowshift.core.communities.graph import Graph, connected, modularity
 from flowshift.core.communities.propagation import importance_order, propagate
 from flowshift.core.communities.stopping import Deadline
+from flowshift.core.data.arrays import Ids, Longs
 
 Method = Literal["default", "idwoa", "dwoa"]
 

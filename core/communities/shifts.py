@@ -9,8 +9,8 @@ counts, bursts and bytes alike, in any unit.
 import numpy as np
 from scipy.special import logsumexp
 
-from flowshift.core.arrays import Flags, Floats, Longs
 from flowshift.core.communities.arcs import Matrix
+from flowshift.core.data.arrays import Flags, Floats, Longs
 
 LEAST_STRATUM = 30  # links
 # Noise strikes links one at a time. So where a node both lost and found much of its flow, those

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
-from flowshift.core.arrays import Flags, Floats, Longs
 from flowshift.core.communities.arcs import Matrix
 from flowshift.core.communities.shifts import Shifts
+from flowshift.core.data.arrays import Flags, Floats, Longs
 
 # Bounds on the share of claims that are false. The evidence is itself a bound, so far fewer are.
 DOUBT, MOVE_DOUBT = 0.05, 0.15

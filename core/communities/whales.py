@@ -9,11 +9,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from flowshift.core.arrays import Ids
 from flowshift.core.communities.descent import descend
 from flowshift.core.communities.graph import Graph, contract, labels_of_parts, shared_parts
 from flowshift.core.communities.pod import TIE, Whale, cross, draw_move, ranked
 from flowshift.core.communities.stopping import Deadline, Patience
+from flowshift.core.data.arrays import Ids
 
 POD = 8
 GENERATIONS = 8

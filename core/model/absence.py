@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, kernel
+from flowshift.core.data.arrays import Flags, Floats, kernel
+from flowshift.core.data.packing import Saved
 from flowshift.core.model.roster import FIRST_NODE_GAUGE
 from flowshift.core.model.timing import Timing
-from flowshift.core.packing import Saved
 
 MISSED, SURELY_MISSED = 5, 10  # counts that were due, for a zero to be an absence
 HABIT = 2.5  # lapses of late

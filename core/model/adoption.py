@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flowshift.core.arrays import Flags
+from flowshift.core.data.arrays import Flags
 from flowshift.core.model.forecast import Forecast
 from flowshift.core.model.look import Look
 from flowshift.core.model.roster import FIRST_NODE_GAUGE, FLOW, MISFIT, MISFIT_GAUGE, TOTAL
@@ -24,7 +24,7 @@ def release_gauges(forecast: Forecast, wounds: Sequence[Wound], cells: Flags, lo
     if TOTAL in measures:
         gauges.memory[:MISFIT_GAUGE] = 1e-3
         return
-    now = forecast.read(forecast.ledger.counts() * cells)
+    now = forecast.read(forecast.table.counts() * cells)
     due = forecast.read(forecast.shares.astype(np.float64) * look.general * cells)
     lesser = np.clip(seen.expected + now - due, 0, seen.expected)
     variance = (forecast.step_noise.spread + seen.counting) * (lesser + seen.knees)
@@ -43,8 +43,8 @@ def release_gauges(forecast: Forecast, wounds: Sequence[Wound], cells: Flags, lo
 
 def release_pairs(forecast: Forecast, marked: Wounds, wounds: Sequence[Wound], look: Look) -> None:
     """Each cell takes its leaf's ratio, or what it holds if that ratio explains it badly."""
-    ledger, noise, level = forecast.ledger, forecast.noise, forecast.pairs.level
-    counts, expected = ledger.counts(), forecast.shares.astype(np.float64) * look.general
+    table, noise, level = forecast.table, forecast.noise, forecast.pairs.level
+    counts, expected = table.counts(), forecast.shares.astype(np.float64) * look.general
     cells, ratios = marked.cells(wounds), np.ones(len(level))
     for wound in reversed(wounds):
         if wound.measure == FLOW:
@@ -56,6 +56,6 @@ def release_pairs(forecast: Forecast, marked: Wounds, wounds: Sequence[Wound], l
     rhythm = np.clip((forecast.shares + 1e-20) / (level + 1e-20), 0.1, 10)
     shares = np.minimum(counts / look.general / rhythm, 1e9)
     level[:] = (1 - belief) * level * ratios + belief * shares
-    is_named = marked.named(wounds, 0)[ledger.grid[0]] | marked.named(wounds, 1)[ledger.grid[1]]
+    is_named = marked.named(wounds, 0)[table.grid[0]] | marked.named(wounds, 1)[table.grid[1]]
     moved = np.maximum(cells * noise.surprise(counts, expected), misfit)
     forecast.pairs.doubt(EVERY_PAIR + NAMED_NODES * is_named + moved, forecast.age)

@@ -3,21 +3,21 @@
 import math
 
 from flowshift.core.answer import Answer, Question
-from flowshift.core.calendar import Moment
-from flowshift.core.days_off import ORDINARY
+from flowshift.core.data.days_off import ORDINARY
 from flowshift.core.model.forecast import Forecast
 from flowshift.core.model.leaves import cells_of
 from flowshift.core.model.look import Look
 from flowshift.core.model.normal import gauges_of, nodes_named, usual_range
 from flowshift.core.model.roster import TOTAL_GAUGE
+from flowshift.core.stream.calendar import Moment
 
 
 def answer_to(question: Question, forecast: Forecast, look: Look, now: Moment) -> Answer:
     """As if the period raised no alert about these flows. `look` is from before it was judged."""
-    ledger = forecast.ledger
-    nodes = nodes_named(ledger, [None if name is None else [name] for name in question])
-    cells, gauges = cells_of(ledger, nodes), gauges_of(forecast, nodes)
-    observed = float(ledger.counts()[cells].sum())
+    table = forecast.table
+    nodes = nodes_named(table, [None if name is None else [name] for name in question])
+    cells, gauges = cells_of(table, nodes), gauges_of(forecast, nodes)
+    observed = float(table.counts()[cells].sum())
     least = most = expected = float(forecast.shares[cells].sum()) * look.general
     if len(gauges):
         unit = forecast.mass if gauges[0] == TOTAL_GAUGE else 1.0

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from flowshift.core.arrays import Floats, Ids, Singles, f32, vector_kernel
-from flowshift.core.grid import Grid, copy_into, run_starts
-from flowshift.core.ledger import Ledger
+from flowshift.core.data.arrays import Floats, Ids, Singles, f32, vector_kernel
+from flowshift.core.data.grid import Grid, copy_into, run_starts
+from flowshift.core.data.packing import Saved
+from flowshift.core.data.pair_table import PairTable
 from flowshift.core.model.fit import BySide, Fit
-from flowshift.core.packing import Saved
 from flowshift.core.tree.splits import best_cross
 
 FADE = 0.75  # of a period's evidence, for each period of age
@@ -43,21 +43,21 @@ class Built(NamedTuple):
 class Blocks(Saved):
     saved = ("periods",)
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        ledger.pairs.add("built_excess", np.float32)
-        ledger.pairs.add("built_expected", np.float32)
-        ledger.sources.columns.add("direction", np.float32)  # where the search starts
+    def __init__(self, table: PairTable) -> None:
+        self._table = table
+        table.pairs.add("built_excess", np.float32)
+        table.pairs.add("built_expected", np.float32)
+        table.sources.columns.add("direction", np.float32)  # where the search starts
         self.periods = 0  # that have built up
 
     @property
     def built(self) -> Built:
-        pairs, direction = self._ledger.pairs, self._ledger.sources.columns["direction"]
+        pairs, direction = self._table.pairs, self._table.sources.columns["direction"]
         return Built(pairs["built_excess"], pairs["built_expected"], direction, self.periods)
 
     def forget(self) -> None:
         self.periods = 0
-        self._ledger.pairs["built_excess"][:] = self._ledger.pairs["built_expected"][:] = 0
+        self._table.pairs["built_excess"][:] = self._table.pairs["built_expected"][:] = 0
 
 
 @vector_kernel

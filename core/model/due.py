@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Ints, Longs, Singles, kernel
-from flowshift.core.grid import Grid
+from flowshift.core.data.arrays import Flags, Floats, Ints, Longs, Singles, kernel
+from flowshift.core.data.grid import Grid
 from flowshift.core.model import pairs
 from flowshift.core.model.absence import Absence, Roll, call_roll
 from flowshift.core.model.blocks import Built
@@ -36,7 +36,7 @@ class Parts(NamedTuple):
 
 
 class Latest(NamedTuple):
-    """The ledger's latest period, and how it is to be judged."""
+    """The pair table's latest period, and how it is to be judged."""
 
     grid: Grid
     counts: Floats

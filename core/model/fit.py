@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Singles, f32, vector_kernel
-from flowshift.core.grid import COLUMNS, ROWS, Grid, add_products, node_totals, products
+from flowshift.core.data.arrays import Flags, Floats, Singles, f32, vector_kernel
+from flowshift.core.data.grid import COLUMNS, ROWS, Grid, add_products, node_totals, products
 
 BySide = tuple[Singles, Singles]
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Ints, Longs, Singles
-from flowshift.core.calendar import Moment
-from flowshift.core.ledger import RECENT, Ledger
+from flowshift.core.data.arrays import Flags, Floats, Ints, Longs, Singles
+from flowshift.core.data.packing import Saved
+from flowshift.core.data.pair_table import RECENT, PairTable
 from flowshift.core.model import absence, gauges, pair_noise, pairs, step_noise, steps
 from flowshift.core.model.blocks import Blocks
 from flowshift.core.model.due import Latest, Parts, due_of
@@ -21,8 +21,8 @@ from flowshift.core.model.roster import (
 )
 from flowshift.core.model.routine import Routine
 from flowshift.core.model.timing import Timing
-from flowshift.core.packing import Saved
 from flowshift.core.rules import matcher
+from flowshift.core.stream.calendar import Moment
 
 SMALL = 0.02  # of the total, and under half the mean node
 ADRIFT = 0.4  # the logarithm of the sum of the shares, beyond which it is brought back
@@ -34,17 +34,17 @@ class Forecast(Saved):
         *("pairs", "pair_noise", "blocks", "generals", "totals", "mass", "age", "passed_over"),
     )
 
-    def __init__(self, ledger: Ledger, min_effect: float, min_amount: float) -> None:
-        self.ledger, self.min_effect, self.min_amount = ledger, float(min_effect), min_amount
-        self.roster, self.routine, self.departures = Roster(ledger), Routine(), absence.Departures()
+    def __init__(self, table: PairTable, min_effect: float, min_amount: float) -> None:
+        self.table, self.min_effect, self.min_amount = table, float(min_effect), min_amount
+        self.roster, self.routine, self.departures = Roster(table), Routine(), absence.Departures()
         self.absence, self.gauges = absence.BLANK, gauges.BLANK
         self.steps, self.step_noise = steps.BLANK, step_noise.BLANK
         self._renew(np.zeros(0, np.int64))
         self.pooled: Floats = np.zeros(step_noise.POOLS)
-        self.pairs, self.blocks = pairs.Pairs(ledger), Blocks(ledger)
+        self.pairs, self.blocks = pairs.Pairs(table), Blocks(table)
         self.pair_noise = pair_noise.unlearned()
         # The shares and the general levels of the last few periods, to date a change back.
-        ledger.pairs.add("foretold", np.float32, RECENT)
+        table.pairs.add("foretold", np.float32, RECENT)
         self.generals: Floats = np.zeros(RECENT)
         self.totals: Floats = np.zeros(RECENT)  # as they were forecast
         self.mass = 1.0  # the sum of the shares
@@ -77,10 +77,10 @@ class Forecast(Saved):
         return self.due.noise
 
     def enter(self, moment: Moment, timing: Timing, watched: Ints) -> None:
-        """Take up the ledger's latest period. The gauges `watched` are never taken to be away."""
-        ledger, roster, self.timing = self.ledger, self.roster, timing
-        if len(self.nothing) != ledger.pairs.size:
-            self.nothing = np.zeros(ledger.pairs.size, np.bool_)
+        """Take up the latest period. The gauges `watched` are never taken to be away."""
+        table, roster, self.timing = self.table, self.roster, timing
+        if len(self.nothing) != table.pairs.size:
+            self.nothing = np.zeros(table.pairs.size, np.bool_)
         self.hushed = self._cells_of(moment.quiet) if moment.quiet else self.nothing
         raw, fresh = roster.enter()
         if len(fresh):
@@ -101,15 +101,15 @@ class Forecast(Saved):
         is_young = self.age < max(absence.LATELY, timing.level_memory)
         small = min(1 / max(roster.usual_active, 1), SMALL) if is_young else 0.0
         self.latest = Latest(
-            ledger.grid,
-            ledger.counts(),
-            ledger.counts(1),
-            ledger.pairs["foretold"][ledger.slot()],
+            table.grid,
+            table.counts(),
+            table.counts(1),
+            table.pairs["foretold"][table.slot()],
             raw,
             fresh,
             watched,
-            ledger.total,
-            max(ledger.usual_active, 1.0),
+            table.total,
+            max(table.usual_active, 1.0),
             self.mass,
             self.departures.fickle(small),
             self.age,
@@ -148,24 +148,24 @@ class Forecast(Saved):
 
     def pass_over(self, look: Look) -> None:
         """In place of `learn`: to the parts, the period is as one that never came."""
-        self.latest.foretold[:], self.generals[self.ledger.slot()] = self.shares, look.general
-        self.totals[self.ledger.slot()] = look.outlook.expected[TOTAL_GAUGE] * self.mass
+        self.latest.foretold[:], self.generals[self.table.slot()] = self.shares, look.general
+        self.totals[self.table.slot()] = look.outlook.expected[TOTAL_GAUGE] * self.mass
         self.passed_over = self.latest.missed + 1
 
     def shares_from(self, level: Singles) -> Singles:
         """Each pair's share in this period, had it this level."""
         due, levels = self.due, self.parts.pairs._replace(level=level)
         size = pair_noise.in_quanta(due.usual, due.noise.quantum)
-        return pairs.foresee(levels, self.ledger.grid, due.rhythms, size, due.noise.terms)[0]
+        return pairs.foresee(levels, self.table.grid, due.rhythms, size, due.noise.terms)[0]
 
     def expected_at(self, age: int) -> Floats:
         """Each pair's forecast for one of the last few periods."""
-        slot = self.ledger.slot(age)
-        shares: Singles = self.ledger.pairs["foretold"][slot]
+        slot = self.table.slot(age)
+        shares: Singles = self.table.pairs["foretold"][slot]
         return shares.astype(np.float64) * float(self.generals[slot])
 
     def read(self, counts: Floats) -> Floats:
-        return read(self.parts.seats, self.ledger.grid, counts)
+        return read(self.parts.seats, self.table.grid, counts)
 
     def rescale(self, factors: Floats) -> None:
         self.pairs.level[:] *= factors
@@ -174,7 +174,7 @@ class Forecast(Saved):
     def follow(self, cells: Flags, look: Look) -> None:
         """These cells have fallen to their new levels."""
         expected = self.shares.astype(np.float64) * look.general
-        self.rescale(np.where(cells, np.minimum(self.ledger.counts() / (expected + 1e-300), 1), 1))
+        self.rescale(np.where(cells, np.minimum(self.table.counts() / (expected + 1e-300), 1), 1))
 
     def rebase(self) -> None:
         """Bring the sum of the shares back towards 1, and the general level to the total.
@@ -189,22 +189,22 @@ class Forecast(Saved):
             self.pairs.rebase(factor)
 
     def _cells_of(self, nodes: tuple[str, ...]) -> Flags:
-        ledger, is_listed = self.ledger, matcher(nodes)
+        table, is_listed = self.table, matcher(nodes)
         rows, columns = (
             np.fromiter(map(is_listed, side.names), np.bool_)
-            for side in (ledger.sources, ledger.targets)
+            for side in (table.sources, table.targets)
         )
-        cells: Flags = rows[ledger.grid[0]] | columns[ledger.grid[1]]
+        cells: Flags = rows[table.grid[0]] | columns[table.grid[1]]
         return cells
 
     def _note(self, lesson: Lesson) -> Lesson:
-        slot = self.ledger.slot()
+        slot = self.table.slot()
         self.generals[slot], self.totals[slot] = lesson.general, lesson.total
         self.mass, self.passed_over = lesson.mass, 0
         self.departures.note(lesson.left, lesson.share, self.age + 1, self.timing)
         if len(lesson.arrived):  # against a level of zero, all was a precedent
             self.routine.renew(len(self.roster.sorts), lesson.arrived)
-        if self.ledger.total and lesson.general:
+        if self.table.total and lesson.general:
             self.blocks.periods += self.age > 0
             self.age += 1
         return lesson

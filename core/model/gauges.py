@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, kernel
+from flowshift.core.data.arrays import Flags, Floats, kernel
 from flowshift.core.model.general import general_level
 from flowshift.core.model.pair_noise import Noise
 from flowshift.core.model.roster import (

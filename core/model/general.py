@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, vector_kernel
+from flowshift.core.data.arrays import Floats, vector_kernel
 
 MAJORITY = 0.7
 DARK = 0.1  # of the plain level, under which a node has no say, however many are with it

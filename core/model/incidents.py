@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Ints, Singles
-from flowshift.core.ledger import RECENT
+from flowshift.core.data.arrays import Flags, Ints, Singles
+from flowshift.core.data.packing import Saved
+from flowshift.core.data.pair_table import RECENT
 from flowshift.core.model.adoption import release_gauges, release_pairs
 from flowshift.core.model.forecast import Forecast
 from flowshift.core.model.leaves import Leaf
@@ -21,8 +22,7 @@ from flowshift.core.model.normal import NormalFlows
 from flowshift.core.model.roster import FLOW, MISFIT, MISFIT_GAUGE, TOTAL, TOTAL_GAUGE
 from flowshift.core.model.timing import LONGEST_CALM
 from flowshift.core.model.wounds import MARKS, Reading, Wound, Wounds, return_nats
-from flowshift.core.packing import Saved
-from flowshift.core.verdict import Alert
+from flowshift.core.stream.verdict import Alert
 
 RETURN_NATS, WAVERING_NATS = 3.0, 0.5
 GROWTH = 3  # at which an incident is reported again
@@ -55,13 +55,13 @@ class Incident:
 
     @property
     def column(self) -> str:
-        """Of the ledger, with the pairs' levels and memories from before it was adopted."""
+        """Of the pair table, with the pairs' levels and memories from before it was adopted."""
         return f"normal {self.wounds[0].mark}"
 
 
 class Incidents(Saved):
     def __init__(self, forecast: Forecast) -> None:
-        self._forecast, self._ledger, self.marked = forecast, forecast.ledger, Wounds(forecast)
+        self._forecast, self._table, self.marked = forecast, forecast.table, Wounds(forecast)
         self.open: list[Incident] = []
 
     def save(self) -> dict[str, Any]:
@@ -138,9 +138,9 @@ class Incidents(Saved):
 
     def owner(self, leaf: Leaf, periods: int, look: Look) -> Incident | None:
         """The incident that a leaf, `periods` old, is more of: one as old, or with its nodes."""
-        ledger = self._ledger
+        table = self._table
         began = leaf.span if periods >= 6 else (periods + 2) * (periods > 1)
-        moved = np.abs(ledger.counts() - self._forecast.shares * look.general) * leaf.cells(ledger)
+        moved = np.abs(table.counts() - self._forecast.shares * look.general) * leaf.cells(table)
         for incident in reversed(self.open):
             is_past = incident.is_adopted and incident.age > AFTERMATH
             if incident.is_volume or is_past or incident.evidence > WAVERING_NATS:
@@ -149,7 +149,7 @@ class Incidents(Saved):
                 incident.age <= began
                 or self._share_at_first(incident, leaf, look) > 0.5
                 or any(
-                    moved[self.marked.named(incident.wounds, axis)[ledger.grid[axis]]].sum()
+                    moved[self.marked.named(incident.wounds, axis)[table.grid[axis]]].sum()
                     > moved.sum() / 2
                     for axis, nodes in enumerate(leaf.nodes)
                     if nodes is not None
@@ -162,18 +162,18 @@ class Incidents(Saved):
         """Whether a block falls, as an incident ends, from levels that were learned during it."""
         if leaf.sign > 0 or leaf.axis is not None or leaf.measure != FLOW:
             return False
-        cells, shares = leaf.cells(self._ledger), self._forecast.shares
+        cells, shares = leaf.cells(self._table), self._forecast.shares
         ending = [each.age for each in self.open if each.periods_back and not each.is_adopted]
         is_new = self._forecast.pairs.memory <= max(ending, default=-1)
         return bool(shares[cells & is_new].sum() > 0.75 * shares[cells].sum())
 
     def _share_at_first(self, incident: Incident, leaf: Leaf, look: Look) -> float:
         """How much of the leaf's move had been made when the incident was found."""
-        forecast, ledger, cells = self._forecast, self._ledger, leaf.cells(self._ledger)
+        forecast, table, cells = self._forecast, self._table, leaf.cells(self._table)
         if leaf.measure != FLOW or not 0 < incident.age < RECENT:
             return 0.0
-        now = (ledger.counts() - forecast.shares * np.float64(look.general))[cells].sum()
-        then = (ledger.counts(incident.age) - forecast.expected_at(incident.age))[cells].sum()
+        now = (table.counts() - forecast.shares * np.float64(look.general))[cells].sum()
+        then = (table.counts(incident.age) - forecast.expected_at(incident.age))[cells].sum()
         return float(np.clip(then / now, 0, 1)) if now else 0.0
 
     def widen(self, incident: Incident, leaves: Sequence[Leaf], look: Look) -> None:
@@ -207,7 +207,7 @@ class Incidents(Saved):
 
     def normal_shares(self, incident: Incident) -> Singles:
         if incident.is_adopted and not incident.is_volume:
-            return self._forecast.shares_from(self._ledger.pairs[incident.column][0])
+            return self._forecast.shares_from(self._table.pairs[incident.column][0])
         return self._forecast.shares
 
     def normals(self, look: Look) -> dict[Alert, NormalFlows]:
@@ -237,15 +237,15 @@ class Incidents(Saved):
                 self._adopt(incident, look)
             if incident in over or is_old:
                 self.open.remove(incident)
-                if incident.column in self._ledger.pairs:
-                    self._ledger.pairs.remove(incident.column)
+                if incident.column in self._table.pairs:
+                    self._table.pairs.remove(incident.column)
             elif not incident.age % 1000:
-                self._ledger.pin(self.marked.cells(incident.wounds) & (self._forecast.shares > 0))
+                self._table.pin(self.marked.cells(incident.wounds) & (self._forecast.shares > 0))
 
     def keep_normal(self, incident: Incident, level: Singles) -> None:
         incident.is_adopted = True
-        self._ledger.pairs.add(incident.column, np.float32, 2)
-        self._ledger.pairs[incident.column][:] = level, self._forecast.pairs.memory
+        self._table.pairs.add(incident.column, np.float32, 2)
+        self._table.pairs[incident.column][:] = level, self._forecast.pairs.memory
 
     def _struck(self, wounds: Iterable[Wound]) -> Flags:
         cells, hushed = self.marked.cells(wounds), self._forecast.hushed
@@ -269,7 +269,7 @@ class Incidents(Saved):
             pairs, cells = self._forecast.pairs, self.marked.cells(incident.wounds)
             release_gauges(self._forecast, incident.wounds, cells, look)
             if not incident.is_volume:
-                pairs.level[cells], pairs.memory[cells] = self._ledger.pairs[incident.column][
+                pairs.level[cells], pairs.memory[cells] = self._table.pairs[incident.column][
                     :, cells
                 ]
 

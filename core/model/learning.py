@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Longs, kernel
-from flowshift.core.grid import copy_into, products
+from flowshift.core.data.arrays import Flags, Floats, Longs, kernel
+from flowshift.core.data.grid import copy_into, products
 from flowshift.core.model import absence, blocks, gauges, pair_noise, pairs, routine, step_noise
 from flowshift.core.model.due import Due, Latest, Parts, due_of
 from flowshift.core.model.look import Look, look_at, plain_outlook, standing_of

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats
-from flowshift.core.ledger import Ledger
+from flowshift.core.data.arrays import Flags, Floats
+from flowshift.core.data.pair_table import PairTable
 from flowshift.core.model import blocks, kinds
 from flowshift.core.model.forecast import Forecast
 from flowshift.core.model.look import Look
@@ -37,13 +37,13 @@ class Leaf:
         named = [axis for axis, nodes in enumerate(self.nodes) if nodes is not None]
         return named[0] if len(named) == 1 else None
 
-    def cells(self, ledger: Ledger) -> Flags:
-        return cells_of(ledger, self.nodes)
+    def cells(self, table: PairTable) -> Flags:
+        return cells_of(table, self.nodes)
 
 
-def cells_of(ledger: Ledger, sides: Sequence[Flags | None]) -> Flags:
-    cells = np.ones(ledger.pairs.size, np.bool_)
-    for nodes, ends in zip(sides, ledger.grid[:2], strict=True):
+def cells_of(table: PairTable, sides: Sequence[Flags | None]) -> Flags:
+    cells = np.ones(table.pairs.size, np.bool_)
+    for nodes, ends in zip(sides, table.grid[:2], strict=True):
         if nodes is not None:
             cells &= nodes[ends]
     return cells
@@ -85,12 +85,12 @@ def leaves_of(kind: int, forecast: Forecast, look: Look, bits: float, heat: floa
 
 def _corners(kind: int, forecast: Forecast, look: Look, bits: float) -> list[Leaf]:
     """Those of a cross's four corners that moved about as far as the one that moved most."""
-    ledger, fit, crosses, quantum = forecast.ledger, look.fit, look.crosses, forecast.noise.quantum
-    ends, span = ledger.grid[:2], 1.0
+    table, fit, crosses, quantum = forecast.table, look.fit, look.crosses, forecast.noise.quantum
+    ends, span = table.grid[:2], 1.0
     excess, due = fit.observed - fit.expected, fit.expected
     if kind >= kinds.PAIR:
         pair = crosses.pairs[kind - kinds.PAIR]
-        sides = [np.arange(n) == each[pair] for n, each in zip(ledger.shape, ends, strict=True)]
+        sides = [np.arange(n) == each[pair] for n, each in zip(table.shape, ends, strict=True)]
         excess = fit.weight * fit.counts - due
     else:
         sides = [chances > 0.5 for chances in crosses.sides[kind - kinds.SUDDEN]]
@@ -99,7 +99,7 @@ def _corners(kind: int, forecast: Forecast, look: Look, bits: float) -> list[Lea
     corners, live = 2 * sides[0][ends[0]] + sides[1][ends[1]], ~look.struck
     gaps, weights, latest, seen, plain = (
         np.bincount(corners, values, 4).astype(np.float64)
-        for values in (excess, due, fit.expected, ledger.counts() * live, forecast.shares * live)
+        for values in (excess, due, fit.expected, table.counts() * live, forecast.shares * live)
     )
     plain = plain * look.general
     # Against the forecast itself, since the nodes' effects take up part of a block's move.
@@ -123,13 +123,13 @@ def _corners(kind: int, forecast: Forecast, look: Look, bits: float) -> list[Lea
 
 
 def narrowed(
-    leaf: Leaf, ledger: Ledger, observed: Floats, expected: Floats, quantum: float
+    leaf: Leaf, table: PairTable, observed: Floats, expected: Floats, quantum: float
 ) -> Leaf:
     """To the few partners that account for its nodes' move, if the rest stayed as they were."""
     if leaf.axis is None or leaf.measure != FLOW:
         return leaf
-    cells, across = leaf.cells(ledger), 1 - leaf.axis
-    ends, size = ledger.grid[across][cells], ledger.shape[across]
+    cells, across = leaf.cells(table), 1 - leaf.axis
+    ends, size = table.grid[across][cells], table.shape[across]
     seen, due = np.bincount(ends, observed[cells], size), np.bincount(ends, expected[cells], size)
     grain = quantum + 0.05 * due.sum() / max(int(np.count_nonzero(due)), 1)
     order = np.argsort(-leaf.sign * (seen - due) / (due + grain), kind="stable")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, kernel
+from flowshift.core.data.arrays import Flags, Floats, kernel
 from flowshift.core.model import blocks
 from flowshift.core.model.due import Due, Latest, Parts
 from flowshift.core.model.fit import ERRATIC, EXCUSED, TRUSTED, BySide, Fit, fit_of

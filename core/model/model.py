@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from flowshift.core.answer import Answer, Question
-from flowshift.core.arrays import Floats
-from flowshift.core.calendar import Moment
-from flowshift.core.days_off import ORDINARY
-from flowshift.core.ledger import Ledger
+from flowshift.core.data.arrays import Floats
+from flowshift.core.data.days_off import ORDINARY
+from flowshift.core.data.pair_table import PairTable
 from flowshift.core.model.asking import answer_to
 from flowshift.core.model.forecast import Forecast
 from flowshift.core.model.incidents import Incident, Incidents
@@ -24,7 +23,8 @@ from flowshift.core.model.search import IS_CHANGE, is_large, propose
 from flowshift.core.model.telling import change_of
 from flowshift.core.model.timing import timing_of
 from flowshift.core.settings import DetectorSettings
-from flowshift.core.verdict import Alert, Change, Model, Return, Swing, Verdict
+from flowshift.core.stream.calendar import Moment
+from flowshift.core.stream.verdict import Alert, Change, Model, Return, Swing, Verdict
 
 WARM_UP = 9  # periods, after one turn of a short cycle
 SHORT_CYCLE = 24
@@ -37,10 +37,10 @@ _TOTAL_KINDS = np.flatnonzero(IS_TOTAL)
 class DefaultModel(Model):
     saved = ("needed", "forecast", "peaks", "incidents")
 
-    def __init__(self, ledger: Ledger, settings: DetectorSettings) -> None:
-        self._ledger, self._settings = ledger, settings
+    def __init__(self, table: PairTable, settings: DetectorSettings) -> None:
+        self._table, self._settings = table, settings
         self.needed = WARM_UP
-        self.forecast = Forecast(ledger, settings.min_effect, settings.min_amount)
+        self.forecast = Forecast(table, settings.min_effect, settings.min_amount)
         self.peaks = Peaks()
         self.incidents = Incidents(self.forecast)
         self._length: int | None = None
@@ -69,12 +69,12 @@ class DefaultModel(Model):
     def judge(self, moment: Moment) -> Verdict:
         forecast, incidents = self.forecast, self.incidents
         price = self._enter(moment)
-        if not self._ledger.pairs.size:
+        if not self._table.pairs.size:
             return Verdict(-price)
         forecast.enter(moment, self._timing, incidents.watched())
         is_judged, age = self._is_judged, forecast.age
         is_lesson = moment.day == ORDINARY and moment.quiet != ()
-        if is_judged and is_lesson and self._ledger.total and not (incidents.open or moment.quiet):
+        if is_judged and is_lesson and self._table.total and not (incidents.open or moment.quiet):
             bits = forecast.learn_if_quiet(self.peaks.limits(price))
             if bits is not None:
                 score = self.peaks.best(bits, IS_CHANGE) - price
@@ -86,7 +86,7 @@ class DefaultModel(Model):
         first = look = incidents.look()
         score, change, swing = -price, None, None
         if is_judged and moment.quiet != ():
-            if self._ledger.total:
+            if self._table.total:
                 score, change, look = self._select(look, price, moment, over)
             swing = self._swing(look, price, moment) or self._side_effect(
                 change, score, look, moment
@@ -123,7 +123,7 @@ class DefaultModel(Model):
         self.peaks.rushes.move_clock(microseconds)
 
     def rehearse(self, moment: Moment, is_real: bool) -> Look:
-        """Learn from the ledger's latest period without judging it."""
+        """Learn from the pair table's latest period without judging it."""
         price = self._enter(moment)
         look = self._unjudged_look(moment)
         if is_real:
@@ -133,7 +133,7 @@ class DefaultModel(Model):
 
     @property
     def _is_judged(self) -> bool:
-        periods = self.forecast.age + bool(self._ledger.total)
+        periods = self.forecast.age + bool(self._table.total)
         return periods >= self.needed and self.peaks.periods >= LEAST_PEAKS
 
     def _unjudged_look(self, moment: Moment) -> Look:
@@ -157,7 +157,7 @@ class DefaultModel(Model):
         if age > max(3, self.needed - WARM_UP - 2):
             bits = bits * ~IS_SEARCH if forecast.routine.is_unfamiliar else bits
             self.peaks.learn(bits, price, self._timing)
-        if not (self._ledger.periods % 8 or forecast.is_finite):
+        if not (self._table.periods % 8 or forecast.is_finite):
             raise FloatingPointError("the forecast is not finite")
 
     def _select(
@@ -174,7 +174,7 @@ class DefaultModel(Model):
                 look = tree.rest
                 continue
             # A change cannot reach back over the start of the open segment.
-            most = max(1, min([self._ledger.pending - 1, *(each.periods_back for each in over)]))
+            most = max(1, min([self._table.pending - 1, *(each.periods_back for each in over)]))
             factors = np.ones(len(forecast.shares)) if tree.factors is None else tree.factors
             shares, look = (forecast.shares * factors).astype(np.float32), tree.rest
             change = change_of(tree.leaves, forecast, look, shares, most)
@@ -197,7 +197,7 @@ class DefaultModel(Model):
 
     def _swing(self, look: Look, price: float, now: Moment) -> Swing | None:
         """Of the general level, which no few nodes can move."""
-        forecast, incidents, total = self.forecast, self.incidents, self._ledger.total
+        forecast, incidents, total = self.forecast, self.incidents, self._table.total
         for incident in incidents.open:
             if incident.is_volume and not incident.is_adopted:
                 if (score := incidents.growth(incident, look, price)) <= 0:
@@ -217,13 +217,13 @@ class DefaultModel(Model):
             return None
         incidents.begin([leaf], look, Alert("volume", now.instant, now.labels[-1]))
         look.outlook.is_held[:MISFIT_GAUGE] = True
-        return Swing(leaf.bits - price, self._ledger.total, normal)
+        return Swing(leaf.bits - price, self._table.total, normal)
 
     def _side_effect(
         self, change: Change | None, score: float, look: Look, now: Moment
     ) -> Swing | None:
         """A new change's own effect on the total, which is part of its incident."""
-        total, without = self._ledger.total, look.outlook.total
+        total, without = self._table.total, look.outlook.total
         if not change or change.escalates or now.quiet or without / VAST < total < VAST * without:
             return None
         self.incidents.open[-1].alerts.append(Alert("volume", now.instant, now.labels[-1]))

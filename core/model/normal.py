@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Ints
+from flowshift.core.data.arrays import Flags, Floats, Ints
+from flowshift.core.data.pair_table import PairTable
 from flowshift.core.events import Move
-from flowshift.core.ledger import Ledger
 from flowshift.core.model.forecast import Forecast
 from flowshift.core.model.gauges import CLIP, STEADIEST_PARTNERS
 from flowshift.core.model.leaves import cells_of
@@ -29,11 +29,11 @@ class NormalFlows:
     total: float
 
     def read(self, move: Move, ages: range) -> list[tuple[float, float, float, float]]:
-        forecast, ledger, readings = self.forecast, self.forecast.ledger, []
-        nodes = nodes_named(ledger, (move.sources, move.targets))
-        cells, gauges = cells_of(ledger, nodes), gauges_of(forecast, nodes)
+        forecast, table, readings = self.forecast, self.forecast.table, []
+        nodes = nodes_named(table, (move.sources, move.targets))
+        cells, gauges = cells_of(table, nodes), gauges_of(forecast, nodes)
         for age in ages:
-            counts = ledger.counts(age)[cells]
+            counts = table.counts(age)[cells]
             if move.measure == "partners":
                 spread = forecast.step_noise.spread[gauges + 1].max(initial=0)
                 variance = spread + STEADIEST_PARTNERS / (move.expected + COUNTS_IN_KNEE)
@@ -41,7 +41,7 @@ class NormalFlows:
                 readings.append((float(np.count_nonzero(counts)), move.expected, *usual))
                 continue
             if move.measure == "total":
-                expected = float(forecast.totals[ledger.slot(age)]) if age else self.total
+                expected = float(forecast.totals[table.slot(age)]) if age else self.total
             else:
                 expected = float((forecast.expected_at(age) if age else self.counts)[cells].sum())
             usual = usual_range(forecast, self.look, gauges, cells, expected)
@@ -49,10 +49,10 @@ class NormalFlows:
         return readings
 
 
-def nodes_named(ledger: Ledger, names: Sequence[Sequence[str] | None]) -> list[Flags | None]:
+def nodes_named(table: PairTable, names: Sequence[Sequence[str] | None]) -> list[Flags | None]:
     return [
         None if some is None else np.isin(np.arange(len(side.names)), side.ids(some))
-        for side, some in zip((ledger.sources, ledger.targets), names, strict=True)
+        for side, some in zip((table.sources, table.targets), names, strict=True)
     ]
 
 

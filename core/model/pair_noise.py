@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Singles, f32, kernel, vector_kernel
+from flowshift.core.data.arrays import Flags, Floats, Singles, f32, kernel, vector_kernel
 from flowshift.core.model.fit import CLIP, LARGEST, OWN_RECORD, Fit, dispersion, doubt
 
 STEADIEST = 0.3  # of a Poisson count's variance; below it, a handful of counts would alert

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Singles, f32, kernel, vector_kernel
-from flowshift.core.calendar import Moment
-from flowshift.core.grid import COLUMNS, ROWS, Grid, add_products, node_totals, products
-from flowshift.core.ledger import Ledger
+from flowshift.core.data.arrays import Floats, Singles, f32, kernel, vector_kernel
+from flowshift.core.data.grid import COLUMNS, ROWS, Grid, add_products, node_totals, products
+from flowshift.core.data.packing import Saved
+from flowshift.core.data.pair_table import PairTable
 from flowshift.core.model.fit import CLIP, BySide, Fit, dispersion
-from flowshift.core.packing import Saved
+from flowshift.core.stream.calendar import Moment
 
 NODE_GAIN = f32(0.05)  # at which pairs follow their nodes' effects
 SHORT = f32(4)  # the factor under its forecast at which a pair does not rise with its nodes
@@ -39,10 +39,10 @@ class Pairs(Saved):
 
     saved = ("rhythms", "drift")
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._columns = ledger.pairs
+    def __init__(self, table: PairTable) -> None:
+        self._columns = table.pairs
         for name in ("level", "memory", "noisiness", "base"):
-            ledger.pairs.add(name, np.float32)
+            table.pairs.add(name, np.float32)
         # By phase: its visits, how well deviations foretold later periods, and the weight of that.
         self.rhythms: Floats = np.zeros((1, 3))
         self.drift: Floats = np.full(1, 1e-5)  # the variance that a period adds to a level's log

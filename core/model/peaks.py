@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, kernel
-from flowshift.core.calendar import Moment
+from flowshift.core.data.arrays import Flags, Floats, kernel
+from flowshift.core.data.packing import Saved
 from flowshift.core.model import kinds
 from flowshift.core.model.kinds import IS_BROAD, IS_NODE, IS_SELDOM, KINDS, RISE, SPAN_OF, WAY_OF
 from flowshift.core.model.rushes import Rushes
 from flowshift.core.model.timing import Timing
-from flowshift.core.packing import Saved
+from flowshift.core.stream.calendar import Moment
 
 KEPT = 96  # stretches
 HIGH, TAIL = 0.87, 3.0  # bits that honest evidence gains from its median to this quantile

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from flowshift.core.arrays import Flags, Floats, Ints, Longs, Singles, kernel, vector_kernel
-from flowshift.core.grid import Grid
-from flowshift.core.ledger import Ledger
-from flowshift.core.packing import Saved
+from flowshift.core.data.arrays import Flags, Floats, Ints, Longs, Singles, kernel, vector_kernel
+from flowshift.core.data.grid import Grid
+from flowshift.core.data.packing import Saved
+from flowshift.core.data.pair_table import PairTable
 
 Sorts = NDArray[np.int8]
 Part = TypeVar("Part", bound=tuple[Floats, ...])
@@ -51,13 +51,15 @@ class Roster(Saved):
 
     saved = ("sorts", "names", "merit", "usual_active")
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._sides = ledger.sources, ledger.targets
+    def __init__(self, table: PairTable) -> None:
+        self._table = table
+        self._sides = table.sources, table.targets
         for side in self._sides:
             side.columns.add("gauge", np.int32)  # of its flow; 0 without a seat
         self.sorts: Sorts = np.array([TOTAL, PAIRS, MISFIT], np.int8)
-        self.names: list[str] = []  # by seat, so that a seat outlasts the ledger's memory of a node
+        self.names: list[
+            str
+        ] = []  # by seat, so that a seat outlasts the pair table's memory of a node
         self.merit: Floats = np.zeros(FIRST_NODE_GAUGE)
         self.usual_active = 0.0
 
@@ -72,10 +74,10 @@ class Roster(Saved):
 
     def enter(self) -> tuple[Floats, Longs]:
         """Seat the period's newcomers. Returns every gauge's reading, and the new gauges."""
-        ledger = self._ledger
-        given = self.sorts, *self.gauges, ledger.grid, ledger.counts()
+        table = self._table
+        given = self.sorts, *self.gauges, table.grid, table.counts()
         readings, active, unseated = _take_stock(*given, self.merit)
-        self.usual_active += (active - self.usual_active) / min(ledger.periods, 1000)
+        self.usual_active += (active - self.usual_active) / min(table.periods, 1000)
         if unseated is None:
             return readings, _NO_GAUGES
         rows, columns, nodes, sizes = unseated

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Longs, Singles, kernel
-from flowshift.core.calendar import DAY, HOUR, Cycle, Moment
-from flowshift.core.days_off import HOLIDAY, ORDINARY
+from flowshift.core.data.arrays import Floats, Longs, Singles, kernel
+from flowshift.core.data.days_off import HOLIDAY, ORDINARY
+from flowshift.core.data.packing import Saved
 from flowshift.core.model import slots
 from flowshift.core.model.gauges import Outlook
 from flowshift.core.model.roster import FIRST_NODE_GAUGE, renewed
 from flowshift.core.model.scale import GRAIN
 from flowshift.core.model.slots import AFTER, BEFORE, BOTTOM, CEILING, FLOOR, NOW, TOP
-from flowshift.core.packing import Saved
+from flowshift.core.stream.calendar import DAY, HOUR, Cycle, Moment
 
 # A precedent's fading in each turn without its like. A job may skip a weekend, but not an hour.
 DAILY_FADE, FADE = 0.9, 0.6

@@ -5,10 +5,10 @@ Pairs keep only a few phases of the day, so a rush hour would pass for a change 
 
 import numpy as np
 
-from flowshift.core.arrays import Floats
-from flowshift.core.calendar import HOUR, Moment
+from flowshift.core.data.arrays import Floats
+from flowshift.core.data.packing import Saved
 from flowshift.core.model.kinds import KINDS, STEP_KINDS
-from flowshift.core.packing import Saved
+from flowshift.core.stream.calendar import HOUR, Moment
 
 DAYS, HOURS = 7, 24
 MARGIN = 2.0  # on what has been seen twice

@@ -2,7 +2,7 @@
 
 import math
 
-from flowshift.core.arrays import shared_with_kernels
+from flowshift.core.data.arrays import shared_with_kernels
 
 COUNTS_IN_KNEE = 100
 GRAIN = 1 / COUNTS_IN_KNEE  # about one count, added so that zero is not infinitely far

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, f32
+from flowshift.core.data.arrays import Flags, Floats, f32
 from flowshift.core.model.fit import misfits
 from flowshift.core.model.forecast import SMALL, Forecast
 from flowshift.core.model.kinds import IS_BROAD, IS_NODE, IS_SEARCH, IS_SELDOM, PAIR
@@ -48,7 +48,7 @@ def propose(
         return narrow
     # The whole matrix is a leaf only for what narrower ones cannot explain.
     bare = Proposal(-price, [], look)
-    trust = min(forecast.ledger.usual_active / MANY_PAIRS, 1.0)
+    trust = min(forecast.table.usual_active / MANY_PAIRS, 1.0)
     for tree in (narrow, bare):
         bits = np.where(IS_BROAD, trust * peaks.tempered(tree.rest.bits), -np.inf)
         kind = int(np.argmax(bits))
@@ -80,13 +80,13 @@ def _has_moved_widely(forecast: Forecast, look: Look) -> bool:
     is_on_errand = (forecast.due.factors.errand > ERRAND) & (forecast.gauges.level > SMALL)
     if is_on_errand[FIRST_NODE_GAUGE::2].any():
         return False  # a job's rhythm is spread over all of its node's pairs, and fits none
-    fit, ledger = look.fit, forecast.ledger
+    fit, table = look.fit, forecast.table
     squares, noise = misfits(fit.counts, forecast.shares * f32(fit.size), forecast.noise.terms)
     excess = fit.is_taught * (squares - noise * look.outlook.expected[MISFIT_GAUGE])
-    for ends, size in zip(ledger.grid, ledger.shape, strict=False):
+    for ends, size in zip(table.grid, table.shape, strict=False):
         if np.bincount(ends, excess).max() > (ONE_NODE + 1 / size) * excess.sum():
             return False
-    seen, due = ledger.counts(), forecast.shares * np.float64(look.general)
+    seen, due = table.counts(), forecast.shares * np.float64(look.general)
     flow, has_moved = seen + due, np.abs(seen - due) > forecast.min_effect * np.minimum(seen, due)
     has_moved &= ~look.struck
     is_enough = np.abs(seen - due)[has_moved].sum() / 2 >= forecast.min_amount
@@ -94,9 +94,9 @@ def _has_moved_widely(forecast: Forecast, look: Look) -> bool:
 
 
 def _narrow_tree(forecast: Forecast, look: Look, peaks: Peaks, price: float) -> Proposal:
-    ledger, score, is_open = forecast.ledger, -price, IS_NARROW.copy()
+    table, score, is_open = forecast.table, -price, IS_NARROW.copy()
     leaves: list[Leaf] = []
-    factors = np.ones(ledger.pairs.size)
+    factors = np.ones(table.pairs.size)
     while len(leaves) < MOST_LEAVES:
         bits = np.where(is_open, peaks.tempered(look.bits), -np.inf)
         kind = int(np.argmax(bits))
@@ -104,7 +104,7 @@ def _narrow_tree(forecast: Forecast, look: Look, peaks: Peaks, price: float) -> 
             break
         struck, cost = look.struck, SPLIT_BITS * bool(leaves)
         for leaf in leaves_of(kind, forecast, look, float(bits[kind]), peaks.temperature[kind]):
-            whole = leaf.cells(ledger)
+            whole = leaf.cells(table)
             cells, factor = whole & ~look.struck, _factor(leaf, whole, forecast, look)
             if cells.any() and _matters(leaf, cells, factor, forecast, look, price):
                 factors[cells], struck = factor, struck | cells
@@ -129,24 +129,24 @@ def _matters(
     leaf: Leaf, cells: Flags, factor: float, forecast: Forecast, look: Look, price: float
 ) -> bool:
     """Whether the leaf's own figures bear it out, and it moves enough to be worth a page."""
-    ledger, shares = forecast.ledger, forecast.shares
-    counts = ledger.counts()[cells]
+    table, shares = forecast.table, forecast.shares
+    counts = table.counts()[cells]
     seen, due = float(counts.sum()), float(shares[cells].sum()) * factor * look.general
     if abs(seen - due) < forecast.min_amount:
         return False
     if leaf.measure != FLOW:
         return is_large(forecast, look, leaf, int(np.count_nonzero(counts)), leaf.normal)
     if not is_large(forecast, look, leaf, seen, due):
-        observed, expected = ledger.counts(), shares * np.float64(factor * look.general)
-        core = narrowed(leaf, ledger, observed, expected, forecast.noise.quantum)
-        within = cells & core.cells(ledger)
+        observed, expected = table.counts(), shares * np.float64(factor * look.general)
+        core = narrowed(leaf, table, observed, expected, forecast.noise.quantum)
+        within = cells & core.cells(table)
         if not is_large(forecast, look, core, observed[within].sum(), expected[within].sum()):
             return False
     moved = abs(seen - due)
     mean_node = 2 * look.general * forecast.mass / max(forecast.roster.usual_active, 1)
     if leaf.kind >= PAIR:
         pair = look.crosses.pairs[leaf.kind - PAIR]
-        lesser = min(float(shares[ends == ends[pair]].sum()) for ends in ledger.grid[:2])
+        lesser = min(float(shares[ends == ends[pair]].sum()) for ends in table.grid[:2])
         return moved > PAIR_MOVES[leaf.kind - PAIR] * lesser * look.general
     if leaf.axis is None:
         return moved > BLOCK_MOVES * mean_node

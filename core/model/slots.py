@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Longs, Singles, kernel
+from flowshift.core.data.arrays import Floats, Longs, Singles, kernel
 
 TURNS = 8  # that a mean remembers
 DOUBT = 2.0  # times its variance, at which a mean is believed by half

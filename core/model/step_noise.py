@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Longs, kernel, vector_kernel
+from flowshift.core.data.arrays import Floats, Longs, kernel, vector_kernel
 from flowshift.core.model.gauges import Outlook
 from flowshift.core.model.kinds import FALL, GROUPS, RISE
 from flowshift.core.model.roster import MISFIT_GAUGE, TOTAL_GAUGE

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Longs, kernel
+from flowshift.core.data.arrays import Flags, Floats, Longs, kernel
 from flowshift.core.model.gauges import STEADY, Outlook
 from flowshift.core.model.kinds import FALL, GROUPS, RISE
 from flowshift.core.model.roster import FIRST_NODE_GAUGE, PARTNERS, VACANT, Sorts

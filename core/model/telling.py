@@ -6,51 +6,51 @@ from dataclasses import replace
 
 import numpy as np
 
-from flowshift.core.arrays import Floats, Singles
-from flowshift.core.ledger import RECENT, Ledger
+from flowshift.core.data.arrays import Floats, Singles
+from flowshift.core.data.pair_table import RECENT, PairTable
 from flowshift.core.model.forecast import Forecast
 from flowshift.core.model.kinds import CUT, PAIR
 from flowshift.core.model.leaves import Leaf, narrowed
 from flowshift.core.model.look import Look
 from flowshift.core.model.roster import FLOW, MISFIT, PARTNERS
+from flowshift.core.stream.verdict import Change, Partners
 from flowshift.core.tree.search import Tree
-from flowshift.core.verdict import Change, Partners
 
 
 def change_of(
     leaves: Sequence[Leaf], forecast: Forecast, look: Look, shares: Singles, most_periods: int
 ) -> Change:
     """`shares` are this period's normal. Where that is the forecast, earlier ones had their own."""
-    ledger, lead = forecast.ledger, leaves[0]
-    cells, is_foretold = lead.cells(ledger), shares == forecast.shares
+    table, lead = forecast.table, leaves[0]
+    cells, is_foretold = lead.cells(table), shares == forecast.shares
 
     def expected_at(age: int) -> Floats:
         if not age:
             return shares.astype(np.float64) * look.general
-        normal = shares.astype(np.float64) * forecast.generals[ledger.slot(age)]
+        normal = shares.astype(np.float64) * forecast.generals[table.slot(age)]
         return np.where(is_foretold, forecast.expected_at(age), normal)
 
     ages = range(min(most_periods, int(2 * lead.span - 1), RECENT - 1))
-    moves = [_move(lead, ledger.counts(age)[cells], expected_at(age)[cells]) for age in ages]
+    moves = [_move(lead, table.counts(age)[cells], expected_at(age)[cells]) for age in ages]
     periods = 1 + int(np.argmax(np.cumsum(moves) / np.sqrt(np.arange(len(moves)) + 1)))
-    observed = np.mean([ledger.counts(age) for age in range(periods)], axis=0)
+    observed = np.mean([table.counts(age) for age in range(periods)], axis=0)
     expected = np.mean([expected_at(age) for age in range(periods)], axis=0)
     evidence = (observed - expected) / np.sqrt(observed + expected + forecast.noise.quantum)
 
-    shown = (narrowed(leaf, ledger, observed, expected, forecast.noise.quantum) for leaf in leaves)
-    told = _worth_telling([(leaf, _block(leaf, ledger, observed, expected)) for leaf in shown])
+    shown = (narrowed(leaf, table, observed, expected, forecast.noise.quantum) for leaf in leaves)
+    told = _worth_telling([(leaf, _block(leaf, table, observed, expected)) for leaf in shown])
     lead, moved, partners = told[0][0], [block for _, block in told], None
     if lead.measure == PARTNERS and lead.axis is not None:
-        counts = [np.count_nonzero(ledger.counts(age)[moved[0].pairs]) for age in range(periods)]
+        counts = [np.count_nonzero(table.counts(age)[moved[0].pairs]) for age in range(periods)]
         partners = Partners(lead.axis, float(np.mean(counts)), lead.normal)
     # The whole matrix names nobody, and a block may have just missed the pair that moved most.
     pair = int(np.argmax(np.abs(evidence)))
     is_stray = any(pair == look.crosses.pairs[k - PAIR] and look.bits[k] > 0 for k in (PAIR, CUT))
     is_stray &= not look.struck[pair]
     if told[-1][0].measure == MISFIT or is_stray:
-        ends = zip(ledger.shape, ledger.grid[:2], strict=True)
+        ends = zip(table.shape, table.grid[:2], strict=True)
         cell = replace(lead, nodes=[np.arange(size) == nodes[pair] for size, nodes in ends])
-        moved.append(_block(cell, ledger, observed, expected))
+        moved.append(_block(cell, table, observed, expected))
     return Change(periods, moved, observed, expected, evidence, partners, lead.measure == MISFIT)
 
 
@@ -62,12 +62,12 @@ def _move(leaf: Leaf, observed: Floats, expected: Floats) -> float:
     return leaf.sign * float(np.sqrt(observed.sum()) - np.sqrt(expected.sum()))
 
 
-def _block(leaf: Leaf, ledger: Ledger, observed: Floats, expected: Floats) -> Tree:
+def _block(leaf: Leaf, table: PairTable, observed: Floats, expected: Floats) -> Tree:
     rows, columns = (
         (np.arange(size) if nodes is None else np.flatnonzero(nodes)).astype(np.uint32)
-        for size, nodes in zip(ledger.shape, leaf.nodes, strict=True)
+        for size, nodes in zip(table.shape, leaf.nodes, strict=True)
     )
-    pairs = np.flatnonzero(leaf.cells(ledger))
+    pairs = np.flatnonzero(leaf.cells(table))
     return Tree((rows, columns), pairs, observed[pairs].sum(), expected[pairs].sum())
 
 

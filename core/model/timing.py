@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Floats
-from flowshift.core.calendar import DAY, HOUR, MINUTE
+from flowshift.core.data.arrays import Floats
+from flowshift.core.stream.calendar import DAY, HOUR, MINUTE
 
 SPANS = 4
 LONGEST_CALM = 4

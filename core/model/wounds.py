@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from flowshift.core.arrays import Flags, Floats, Ids, Ints, Singles, kernel
+from flowshift.core.data.arrays import Flags, Floats, Ids, Ints, Singles, kernel
 from flowshift.core.model.fit import LARGEST, dispersion, root_noise
 from flowshift.core.model.forecast import Forecast
 from flowshift.core.model.gauges import Outlook
@@ -24,7 +24,7 @@ LOOSE, UNSTEADY = 0.15, 0.33
 
 @dataclass
 class Wound:
-    """As a `Leaf`, but its nodes are marked in the ledger, which may renumber them."""
+    """As a `Leaf`, but its nodes are marked in the pair table, which may renumber them."""
 
     mark: int  # its bit in the nodes' marks
     is_wide: list[bool]  # by axis: whether it holds every node
@@ -47,8 +47,8 @@ class Reading(NamedTuple):
 
 class Wounds:
     def __init__(self, forecast: Forecast) -> None:
-        self._forecast, self._ledger = forecast, forecast.ledger
-        self._sides = self._ledger.sources.columns, self._ledger.targets.columns
+        self._forecast, self._table = forecast, forecast.table
+        self._sides = self._table.sources.columns, self._table.targets.columns
         for side in self._sides:
             side.add("marks", np.uint64)
 
@@ -81,12 +81,12 @@ class Wounds:
     def cells(self, wounds: Iterable[Wound]) -> Flags:
         if not (wounds := [wound for wound in wounds if wound.measure != TOTAL]):
             return self._forecast.nothing
-        return _cells(*self._ledger.grid[:2], *self._marks(wounds))
+        return _cells(*self._table.grid[:2], *self._marks(wounds))
 
     def read(self, wound: Wound, shares: Singles, seen: Outlook) -> Reading:
         """Against these shares."""
-        ledger, noise, general = (
-            self._ledger,
+        table, noise, general = (
+            self._table,
             self._forecast.noise,
             float(seen.general[TOTAL_GAUGE]),
         )
@@ -98,11 +98,11 @@ class Wounds:
             moved = abs(observed - due)
         else:
             cells, given = self.cells([wound]), (general, noise.quantum, noise.terms)
-            observed, due, partners, misfit, gaps = _sums(cells, ledger.counts(), shares, *given)
+            observed, due, partners, misfit, gaps = _sums(cells, table.counts(), shares, *given)
             moved = wound.sign * (observed - due)
             if wound.measure == PARTNERS:
                 observed, due = partners, wound.normal
-                moved = (observed - due) * general / max(ledger.usual_active, 1)
+                moved = (observed - due) * general / max(table.usual_active, 1)
             elif wound.measure != FLOW:
                 observed, due, moved = misfit, wound.normal, gaps
         far = wound.sign * distance(due, observed, wound.knee)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Ids, Singles, kernel
-from flowshift.core.grid import ROWS, run_starts
+from flowshift.core.data.arrays import Flags, Floats, Ids, Singles, kernel
+from flowshift.core.data.grid import ROWS, run_starts
 from flowshift.core.tree.codes import saved_bits, split_bits
 from flowshift.core.tree.splits import best_cross, best_prefix
 

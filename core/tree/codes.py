@@ -2,7 +2,7 @@
 
 import math
 
-from flowshift.core.arrays import shared_with_kernels
+from flowshift.core.data.arrays import shared_with_kernels
 
 RISSANEN_CONSTANT = 2.865064
 

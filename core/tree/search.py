@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Ids, Longs
-from flowshift.core.grid import COLUMNS, ROWS
+from flowshift.core.data.arrays import Flags, Floats, Ids, Longs
+from flowshift.core.data.grid import COLUMNS, ROWS
 from flowshift.core.tree.blocks import Block, best_split, block_of, count_of, halves
 from flowshift.core.tree.codes import saved_bits, split_bits
 

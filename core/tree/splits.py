@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Singles, kernel, vector_kernel
-from flowshift.core.grid import (
+from flowshift.core.data.arrays import Flags, Floats, Singles, kernel, vector_kernel
+from flowshift.core.data.grid import (
     COLUMNS,
     ROWS,
     Grid,

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowshift.core.periods import format_period, parse_period
+from flowshift.core.data.periods import format_period, parse_period
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
 from flowshift.streamer.cli.progress import read_aloud, say
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions, add_file_arguments, file_options
 from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
 
@@ -211,9 +211,9 @@ def _from_files(arguments: argparse.Namespace, query: "Query") -> bytes:
         subject = _subject(arguments, histories[0], history)
 
     from flowshift.core.communities.search import compile_kernels
+    from flowshift.streamer.common.compiling import announcing
     from flowshift.streamer.communities.answers import Answers
     from flowshift.streamer.communities.network import runs_one_way
-    from flowshift.streamer.compiling import announcing
 
     edge_list = subject[-1].graph if isinstance(subject, list) and not history.has_periods else None
     if query.kind == "auto" and edge_list and runs_one_way(edge_list):

@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.daemon.signals import exit_on_signals
-from flowshift.streamer.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

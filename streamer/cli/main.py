@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from flowshift.core.errors import FlowError, StateError
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 
 # Each module has `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {

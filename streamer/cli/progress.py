@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from flowshift.streamer.common.text import printable
 from flowshift.streamer.files.options import FileOptions
-from flowshift.streamer.text import printable
 
 if TYPE_CHECKING:
     from flowshift.streamer.files.history import History

@@ -5,7 +5,7 @@ import math
 import time
 from itertools import groupby
 
-from flowshift.core.periods import instant
+from flowshift.core.data.periods import instant
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
 from flowshift.streamer.cli.progress import progress, read_aloud, say
 from flowshift.streamer.files.options import add_file_arguments, file_options

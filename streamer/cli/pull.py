@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
 from flowshift.streamer.cli.progress import progress, say
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.daemon.signals import exit_on_signals
-from flowshift.streamer.errors import UserError
 
 if TYPE_CHECKING:
     from flowshift.streamer.prometheus.settings import PrometheusSettings
@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _with_flags(section: "PrometheusSettings", flags: argparse.Namespace) -> "PrometheusSettings":
     from pydantic import ValidationError
 
-    from flowshift.streamer.validation import mistakes
+    from flowshift.streamer.common.validation import mistakes
 
     kind = type(section)
     given = {n: v for n, v in vars(flags).items() if n in kind.model_fields and v is not None}

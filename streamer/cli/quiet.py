@@ -3,7 +3,7 @@
 import argparse
 
 from flowshift.streamer.cli.rules import say_added
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
 
 

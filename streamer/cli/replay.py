@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
 from flowshift.streamer.cli.progress import progress, read_aloud, say
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions, add_file_arguments, file_options
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ def _detector_settings(
     from pydantic import ValidationError
 
     from flowshift.core.settings import DetectorSettings
-    from flowshift.streamer.validation import mistakes
+    from flowshift.streamer.common.validation import mistakes
 
     values: dict[str, Any] = settings.detector.model_dump() if settings else {}
     flags = {name: getattr(arguments, name) for name in _DETECTOR_FLAGS}

@@ -3,7 +3,7 @@
 import argparse
 
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ import json
 from typing import Any
 from urllib.parse import quote
 
-from flowshift.streamer.text import printable
+from flowshift.streamer.common.text import printable
 from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
 
 _ALL = 10_000

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowshift.streamer.cli.progress import progress, say
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.simulation.scenarios import CHANGES, PAPER_SETS, SCENARIOS
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
     _check_paths(output, truth, arguments.force)
     simulation = _simulation(arguments)
 
-    from flowshift.core.periods import format_period
+    from flowshift.core.data.periods import format_period
     from flowshift.streamer.simulation.writing import write_flows, write_truth
 
     try:

@@ -5,7 +5,7 @@ import json
 import sys
 from typing import TYPE_CHECKING, Any
 
-from flowshift.streamer.text import printable
+from flowshift.streamer.common.text import printable
 from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
 
 if TYPE_CHECKING:

@@ -4,17 +4,17 @@ import argparse
 import json
 from typing import TYPE_CHECKING, Any
 
-from flowshift.core.periods import parse_period
+from flowshift.core.data.periods import parse_period
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
 from flowshift.streamer.cli.progress import read_aloud, say
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.text import printable
 from flowshift.streamer.files.options import add_file_arguments, file_options
-from flowshift.streamer.text import printable
 from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
 
 if TYPE_CHECKING:
     from flowshift.core.answer import Question
-    from flowshift.core.periods import Period
+    from flowshift.core.data.periods import Period
     from flowshift.streamer.replay.asking import Reply
 
 
@@ -59,7 +59,7 @@ def _of_daemon(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _of_history(arguments: argparse.Namespace) -> dict[str, Any]:
     from flowshift.core.answer import Question
-    from flowshift.streamer.compiling import prepare_kernels
+    from flowshift.streamer.common.compiling import prepare_kernels
 
     if arguments.at is None:
         raise UserError("name a period with --at")
@@ -86,7 +86,7 @@ def _of_topic(arguments: argparse.Namespace, at: "Period", question: "Question")
     """The periods go into a journal as they did in the daemon, until none can come before `at`."""
     from dataclasses import replace
 
-    from flowshift.core.periods import instant_in
+    from flowshift.core.data.periods import instant_in
     from flowshift.streamer.pipeline.live import LivePipeline
     from flowshift.streamer.records.limits import REACH
     from flowshift.streamer.replay.asking import ask_journal

@@ -7,7 +7,8 @@ from cachetools import LRUCache
 
 from flowshift.core.communities import find_communities
 from flowshift.core.communities.arcs import Kind
-from flowshift.core.flows import Flows
+from flowshift.core.data.flows import Flows
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.communities import exports
 from flowshift.streamer.communities.changes import Pairing, describe_changes
 from flowshift.streamer.communities.dated import Chronicle, Dated, Graph
@@ -17,7 +18,6 @@ from flowshift.streamer.communities.lineage import Families
 from flowshift.streamer.communities.network import Network, choose_kind
 from flowshift.streamer.communities.query import Query
 from flowshift.streamer.communities.shapes import Changes, Communities, Lineage
-from flowshift.streamer.errors import UserError
 
 CACHE_BYTES = 128 * 2**20
 # networkx builds a GEXF or GraphML file in memory, at about 2 KiB a pair.

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from flowshift.core.arrays import Floats, Longs
 from flowshift.core.communities.comparison import ABSENT, Comparison, compare_partitions
+from flowshift.core.data.arrays import Floats, Longs
 from flowshift.streamer.communities.grouping import Grouping, heaviest
 from flowshift.streamer.communities.network import Node
 from flowshift.streamer.communities.query import Query

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from flowshift.core.flows import Flows
-from flowshift.core.periods import format_period
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import format_period
 from flowshift.core.segments import Segment
 from flowshift.streamer.communities.shapes import Span
 

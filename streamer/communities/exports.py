@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from flowshift.core.flows import POOLED
+from flowshift.core.data.flows import POOLED
+from flowshift.streamer.common.text import spreadsheet_text
 from flowshift.streamer.communities.changes import Pairing
 from flowshift.streamer.communities.grouping import Grouping
 from flowshift.streamer.communities.lineage import Families
-from flowshift.streamer.text import spreadsheet_text
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 

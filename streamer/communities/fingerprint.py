@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 import orjson
 
-from flowshift.core.flows import Flows
+from flowshift.core.data.flows import Flows
 
 
 def fingerprint(graph: Flows) -> bytes:

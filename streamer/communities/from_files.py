@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from tempfile import TemporaryFile
 from typing import IO
 
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period, format_period, instant
 from flowshift.core.detector import Detector
 from flowshift.core.events import Result
-from flowshift.core.flows import Flows
-from flowshift.core.naming import naming_of
-from flowshift.core.periods import Period, format_period, instant
 from flowshift.core.segments import Segment
 from flowshift.core.settings import DetectorSettings
+from flowshift.core.stream.naming import naming_of
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.communities.dated import Chronicle, Dated, as_before, order_of
 from flowshift.streamer.communities.shapes import Span
-from flowshift.streamer.errors import UserError
 from flowshift.streamer.files.history import History
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.window import Window

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from flowshift.core.arrays import Floats, Longs
 from flowshift.core.communities.chance import beats_chance
 from flowshift.core.communities.firmness import firmness
+from flowshift.core.data.arrays import Floats, Longs
 from flowshift.streamer.communities.network import Network
 from flowshift.streamer.communities.query import Query
 from flowshift.streamer.communities.shapes import Communities, Community, Edge, Link, Member, Span

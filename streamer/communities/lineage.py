@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Longs
+from flowshift.core.data.arrays import Flags, Floats, Longs
 from flowshift.streamer.communities.changes import Pairing
 from flowshift.streamer.communities.dated import Chronicle
 from flowshift.streamer.communities.grouping import Grouping

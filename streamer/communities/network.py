@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from flowshift.core.arrays import Floats, Ints
 from flowshift.core.communities.arcs import Kind, Matrix, kind_by_names
-from flowshift.core.flows import Flows
+from flowshift.core.data.arrays import Floats, Ints
+from flowshift.core.data.flows import Flows
 from flowshift.streamer.communities.shapes import Role
 from flowshift.streamer.records.names import take_pairs
 

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from flowshift.streamer.validation import Seconds
+from flowshift.streamer.common.validation import Seconds
 
 
 class CommunitySettings(BaseModel):

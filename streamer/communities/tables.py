@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from flowshift.streamer.common.text import printable
 from flowshift.streamer.communities.shapes import (
     Changes,
     Communities,
@@ -11,7 +12,6 @@ from flowshift.streamer.communities.shapes import (
     Side,
     Span,
 )
-from flowshift.streamer.text import printable
 
 LOOSE = 0.5  # a firmness below this is marked, here and in static/bubbles.js
 _MEASURES = {

@@ -17,7 +17,7 @@ from typing import Literal
 from kafka import TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
 
-from flowshift.streamer.errors import UnavailableError
+from flowshift.streamer.common.errors import UnavailableError
 from flowshift.streamer.feedback.book import RuleBook
 from flowshift.streamer.kafka.clients import new_consumer, new_producer
 from flowshift.streamer.kafka.offsets import Offsets

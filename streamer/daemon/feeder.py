@@ -8,15 +8,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
+from flowshift.core.data.periods import instant, parse_period
 from flowshift.core.errors import StateError
-from flowshift.core.periods import instant, parse_period
+from flowshift.streamer.alerts.history import Arrival, is_history
 from flowshift.streamer.daemon.habits import with_wait
 from flowshift.streamer.daemon.herald import Herald
 from flowshift.streamer.daemon.instance import Instance
 from flowshift.streamer.daemon.shelf import Shelf
 from flowshift.streamer.daemon.silence import end_of_silence, step_of
 from flowshift.streamer.daemon.stream import Rejection, Scored, Stream
-from flowshift.streamer.delivery.history import Arrival, is_history
 from flowshift.streamer.kafka.stage import DamagedCacheError, Outbox, Record
 from flowshift.streamer.pipeline.outcomes import failure_note
 from flowshift.streamer.records import decode

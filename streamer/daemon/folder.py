@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from flowshift.core.errors import StateError
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.store.entries import Entries
 
 log = logging.getLogger(__name__)

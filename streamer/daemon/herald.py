@@ -4,9 +4,9 @@ import logging
 from functools import partial
 
 from flowshift.core.events import Event
+from flowshift.streamer.alerts.history import Arrival
+from flowshift.streamer.alerts.records import alert_record
 from flowshift.streamer.daemon.instance import Instance
-from flowshift.streamer.delivery.history import Arrival
-from flowshift.streamer.delivery.records import alert_record
 from flowshift.streamer.kafka.stage import Outbox
 from flowshift.streamer.web.links import event_link
 

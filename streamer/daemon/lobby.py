@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from flowshift.core.data.periods import Period, instant
 from flowshift.core.errors import StateError
-from flowshift.core.periods import Period, instant
 from flowshift.streamer.daemon.letters import Letter
 from flowshift.streamer.kafka.stage import Record, State
 from flowshift.streamer.store.entries import packed

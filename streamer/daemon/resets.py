@@ -7,8 +7,8 @@ from contextlib import closing
 
 from kafka.errors import KafkaError
 
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.daemon.directory import Directory, directory_key, directory_topic_of
-from flowshift.streamer.errors import UserError
 from flowshift.streamer.kafka.clients import check_connection, explain, new_producer
 from flowshift.streamer.kafka.topics import Topics
 from flowshift.streamer.records.names import clean_names

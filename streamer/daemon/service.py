@@ -13,15 +13,15 @@ from typing import Any
 
 from kafka.errors import KafkaError
 
-from flowshift.streamer.compiling import prepare_kernels
+from flowshift.streamer.alerts.worker import delivery_workers
+from flowshift.streamer.common.compiling import prepare_kernels
+from flowshift.streamer.common.errors import UnavailableError, UserError
 from flowshift.streamer.daemon.directory import Directory, directory_topic_of
 from flowshift.streamer.daemon.folder import StateFolder
 from flowshift.streamer.daemon.instance import Instance
 from flowshift.streamer.daemon.priming import prime
 from flowshift.streamer.daemon.signals import stop_on_signals
 from flowshift.streamer.daemon.stage import DetectionStage
-from flowshift.streamer.delivery.worker import delivery_workers
-from flowshift.streamer.errors import UnavailableError, UserError
 from flowshift.streamer.feedback.book import RuleBook
 from flowshift.streamer.kafka.clients import (
     UnreachableError,

@@ -5,17 +5,17 @@ from collections.abc import Container
 from datetime import UTC, datetime, timedelta, tzinfo
 from math import inf
 
-from flowshift.core.days_off import HOLIDAY, kind_of_day
-from flowshift.core.durations import rough_duration
+from flowshift.core.data.days_off import HOLIDAY, kind_of_day
+from flowshift.core.data.durations import rough_duration
+from flowshift.core.data.periods import Period, instant, parse_period
 from flowshift.core.events import Event, Result, event_id
+from flowshift.core.explain.sentences import period_in_words
 from flowshift.core.model.timing import time_to_become_normal
-from flowshift.core.periods import Period, instant, parse_period
-from flowshift.core.sentences import period_in_words
 from flowshift.core.settings import DetectorSettings
+from flowshift.streamer.alerts.history import Arrival
 from flowshift.streamer.daemon import habits
 from flowshift.streamer.daemon.herald import Herald
 from flowshift.streamer.daemon.instance import Instance
-from flowshift.streamer.delivery.history import Arrival
 from flowshift.streamer.raw.measures import has_ended
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.tables import Status

@@ -2,11 +2,11 @@
 
 import threading
 
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.daemon.crossing import Crossing
 from flowshift.streamer.daemon.instance import Instance
 from flowshift.streamer.daemon.mail import mail_topic_of
 from flowshift.streamer.daemon.task import DetectionTask
-from flowshift.streamer.errors import UserError
 from flowshift.streamer.kafka.stage import Outbox, State
 from flowshift.streamer.kafka.topics import Topics
 

@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period
 from flowshift.core.detector import Detector
 from flowshift.core.errors import FlowError
 from flowshift.core.events import Result
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period
 from flowshift.core.settings import DetectorSettings
+from flowshift.streamer.alerts.history import Arrival
 from flowshift.streamer.daemon.migration import read_waiting
-from flowshift.streamer.delivery.history import Arrival
 from flowshift.streamer.pipeline.journal import Storage
 from flowshift.streamer.pipeline.live import LivePipeline
 from flowshift.streamer.pipeline.outcomes import Outcome, Refusal

@@ -10,8 +10,8 @@ import time
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from flowshift.core.data.periods import Period, instant
 from flowshift.core.errors import FlowError
-from flowshift.core.periods import Period, instant
 from flowshift.streamer.daemon.feeder import Feeder
 from flowshift.streamer.daemon.herald import Herald
 from flowshift.streamer.daemon.instance import Instance

@@ -11,9 +11,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from flowshift.core.data.periods import instant
 from flowshift.core.events import Event
-from flowshift.core.periods import instant
-from flowshift.streamer.compiling import prepare_kernels
+from flowshift.streamer.common.compiling import prepare_kernels
 from flowshift.streamer.daemon.folder import StateFolder
 from flowshift.streamer.daemon.signals import stop_on_signals
 from flowshift.streamer.daemon.stream import Rejection, Scored, Stream

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 
 from flowshift.core.settings import DetectorSettings
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.feedback.entries import Feedback
 
 log = logging.getLogger(__name__)

@@ -7,11 +7,11 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from flowshift.core.data.periods import Period
 from flowshift.core.events import Event, Move
-from flowshift.core.periods import Period
+from flowshift.core.explain.sentences import names_in_words, period_in_words
 from flowshift.core.rules import Expected, Quiet, literally, matcher
-from flowshift.core.sentences import names_in_words, period_in_words
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 
 
 class Feedback(BaseModel):

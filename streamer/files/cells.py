@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowshift.core.arrays import Floats, Ints, Longs
-from flowshift.core.flows import MAX_COUNT
-from flowshift.streamer.buckets import EARLIEST, LATEST
-from flowshift.streamer.epochs import epoch_unit
+from flowshift.core.data.arrays import Floats, Ints, Longs
+from flowshift.core.data.flows import MAX_COUNT
+from flowshift.streamer.common.buckets import EARLIEST, LATEST
+from flowshift.streamer.common.epochs import epoch_unit
 from flowshift.streamer.files.dates import is_unix_time
 from flowshift.streamer.files.table import Column, Constant, cell_text
 from flowshift.streamer.records.names import number_names

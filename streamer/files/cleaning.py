@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Ints
+from flowshift.core.data.arrays import Flags, Floats, Ints
+from flowshift.core.data.flows import Flows
 from flowshift.core.errors import FlowError
-from flowshift.core.flows import Flows
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.cells import distinct_texts, plain_counts
 from flowshift.streamer.files.counts import CountReader
 from flowshift.streamer.files.dates import AmbiguousDateError

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from unicodedata import normalize
 
-from flowshift.core.flows import MAX_COUNT
+from flowshift.core.data.flows import MAX_COUNT
 from flowshift.streamer.files.table import NO_VALUE, AmbiguousError
 
 _DASHES = frozenset("-\u2010\u2012\u2013\u2014\u2212")

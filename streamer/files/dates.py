@@ -5,9 +5,9 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from unicodedata import normalize
 
+from flowshift.core.data.periods import Period, parse_period
 from flowshift.core.errors import FlowError
-from flowshift.core.periods import Period, parse_period
-from flowshift.streamer.epochs import epoch_unit
+from flowshift.streamer.common.epochs import epoch_unit
 from flowshift.streamer.files.table import AmbiguousError
 
 _MONTH_NAMES = "january february march april may june july august september october november"

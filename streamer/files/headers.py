@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Self
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.columns import Positions, find_column, fold, is_asked_for
 from flowshift.streamer.files.counts import looks_like_count
 from flowshift.streamer.files.dates import looks_like_date

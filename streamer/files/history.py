@@ -15,11 +15,11 @@ from typing import Self, cast
 
 import numpy as np
 
-from flowshift.core.arrays import Ints, Longs
+from flowshift.core.data.arrays import Ints, Longs
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period, instant
 from flowshift.core.errors import FlowError
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period, instant
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.records.limits import MAX_STREAMS
 from flowshift.streamer.records.names import check_size, join_flows, join_numbered, take_pairs
 from flowshift.streamer.records.sums import sum_pairs

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from flowshift.core.periods import Period, parse_period, parse_zone
-from flowshift.streamer.buckets import Buckets
+from flowshift.core.data.periods import Period, parse_period, parse_zone
+from flowshift.streamer.common.buckets import Buckets
 
 ROLES = ("period", "source", "target", "count", "stream")
 

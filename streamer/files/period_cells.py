@@ -3,10 +3,10 @@
 from functools import lru_cache
 from math import gcd
 
-from flowshift.core.arrays import Ints
-from flowshift.core.periods import Period, instant, instant_in
-from flowshift.streamer.buckets import EARLIEST, LATEST, SECOND, Buckets
-from flowshift.streamer.errors import UserError
+from flowshift.core.data.arrays import Ints
+from flowshift.core.data.periods import Period, instant, instant_in
+from flowshift.streamer.common.buckets import EARLIEST, LATEST, SECOND, Buckets
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.cells import coarse_times, distinct_texts, without_seconds
 from flowshift.streamer.files.dates import DateReader, epoch_time, is_unix_time
 from flowshift.streamer.files.options import FileOptions

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from flowshift.core.flows import Flows
-from flowshift.core.periods import instant
-from flowshift.streamer.errors import UserError
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import instant
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.cleaning import Cleaner
 from flowshift.streamer.files.counts import CountReader
 from flowshift.streamer.files.dates import epoch_time, likely_format

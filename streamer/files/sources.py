@@ -13,7 +13,7 @@ from tempfile import NamedTemporaryFile
 
 import pyarrow as pa
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.formats.columnar import ArrowTable, ParquetTable
 from flowshift.streamer.files.formats.delimited import DelimitedTable
 from flowshift.streamer.files.formats.json_lines import JsonLinesTable

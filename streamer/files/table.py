@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 
 BATCH_ROWS = 100_000
 COMMENT_MARKS = ("#", "%")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats
-from flowshift.streamer.errors import UserError
+from flowshift.core.data.arrays import Flags, Floats
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.table import Remarks
 
 TOTAL_WORDS = {

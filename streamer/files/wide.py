@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from flowshift.core.arrays import Floats
-from flowshift.streamer.errors import UserError
+from flowshift.core.data.arrays import Floats
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.columns import note_named_period, period_in_name, value_in_path
 from flowshift.streamer.files.counts import CountReader, looks_like_count
 from flowshift.streamer.files.dates import find_period, looks_like_date

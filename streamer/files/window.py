@@ -1,7 +1,7 @@
 """The periods that --since and --until let through."""
 
-from flowshift.core.periods import Period, instant_in, parse_zone
-from flowshift.streamer.errors import UserError
+from flowshift.core.data.periods import Period, instant_in, parse_zone
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions
 
 

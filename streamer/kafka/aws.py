@@ -13,7 +13,7 @@ from typing import Any
 from kafka.net.sasl import register_sasl_mechanism
 from kafka.net.sasl.msk import AwsMskIamClient, SaslMechanismAwsMskIam
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.kafka.problems import ConnectionProblemError
 
 try:

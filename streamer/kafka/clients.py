@@ -5,7 +5,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.net.compat import KafkaNetClient
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.kafka.probe import probe
 from flowshift.streamer.kafka.problems import ConnectionProblemError
 from flowshift.streamer.kafka.repairs import repair_client

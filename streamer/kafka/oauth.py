@@ -15,7 +15,7 @@ import httpx
 import msgspec
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from flowshift.streamer.http_failures import describe_failure
+from flowshift.streamer.common.http_failures import describe_failure
 from flowshift.streamer.kafka.problems import ConnectionProblemError
 from flowshift.streamer.kafka.settings import KafkaSettings
 

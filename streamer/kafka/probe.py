@@ -18,9 +18,9 @@ from kafka.protocol.metadata import ApiVersionsRequest, MetadataRequest
 from kafka.protocol.parser import KafkaProtocol
 from kafka.protocol.sasl import SaslAuthenticateRequest, SaslHandshakeRequest
 
+from flowshift.streamer.common.tls import distrust
 from flowshift.streamer.kafka.problems import ConnectionProblemError
 from flowshift.streamer.kafka.settings import KafkaSettings
-from flowshift.streamer.tls import distrust
 
 _TIMEOUT_SECONDS = 5.0
 _ABOUT_OUR_CERTIFICATE = ("CERTIFICATE", "UNKNOWN_CA")  # in the names of TLS alerts

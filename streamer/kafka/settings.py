@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from flowshift.streamer.validation import Seconds, check_http_address
+from flowshift.streamer.common.validation import Seconds, check_http_address
 
 _SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?")
 
@@ -150,7 +150,7 @@ class KafkaSettings(BaseModel):
         return {"sasl_plain_username": self.sasl_username, "sasl_plain_password": password}
 
     def _ssl_context(self) -> object:
-        from flowshift.streamer.tls import client_context  # deferred, to keep `--help` quick
+        from flowshift.streamer.common.tls import client_context  # deferred, to keep `--help` quick
 
         key = self.ssl_key_file, self.ssl_key_password
         return client_context(self.ssl_ca_file, self.ssl_certificate_file, *key)

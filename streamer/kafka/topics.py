@@ -8,7 +8,7 @@ from typing import Any
 from kafka import errors
 from kafka.admin import ConfigResource
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.kafka.clients import new_admin
 from flowshift.streamer.kafka.settings import KafkaSettings
 

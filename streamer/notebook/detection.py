@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from narwhals import Implementation
 
+from flowshift.core.data.periods import parse_period
 from flowshift.core.errors import FlowError
 from flowshift.core.events import Event
-from flowshift.core.periods import parse_period
 from flowshift.core.segments import Segment
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.cli.progress import say

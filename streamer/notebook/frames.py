@@ -9,8 +9,8 @@ import narwhals.stable.v2 as nw
 import pyarrow as pa
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
+from flowshift.core.data.periods import format_period
 from flowshift.core.errors import FlowError
-from flowshift.core.periods import format_period
 
 Frame = Any  # of pandas, Polars or Arrow
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from narwhals import Implementation
 
-from flowshift.core.periods import parse_period
+from flowshift.core.data.periods import parse_period
 from flowshift.streamer.communities import exports, tables
 from flowshift.streamer.communities.answers import Answers
 from flowshift.streamer.communities.dated import Chronicle, Dated

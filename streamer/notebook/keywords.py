@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from flowshift.core.errors import FlowError
 from flowshift.core.settings import DetectorSettings
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.validation import mistakes
 from flowshift.streamer.files.options import ROLES, FileOptions, add_file_arguments, file_options
-from flowshift.streamer.validation import mistakes
 
 _RENAMED = {**{f"{role}_column": role for role in ROLES}, "stream": "only_stream"}
 _OF_TEXT_FILES = "no_header", "sheet", "separator", "encoding"

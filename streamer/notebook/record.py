@@ -6,9 +6,9 @@ from io import BytesIO
 from itertools import groupby
 from typing import NamedTuple
 
+from flowshift.core.data.periods import Period
 from flowshift.core.detector import Detector
 from flowshift.core.events import Event, Result, Sample
-from flowshift.core.periods import Period
 from flowshift.streamer.communities.from_files import Shelf
 from flowshift.streamer.replay.runner import Observer
 

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 from pydantic import ValidationError
 
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period, instant
 from flowshift.core.detector import Detector
 from flowshift.core.errors import StateError
 from flowshift.core.events import Result
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period, instant
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.pipeline.leaps import Arrivals, Leap
 from flowshift.streamer.records.decode import unpack_period

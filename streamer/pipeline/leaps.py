@@ -2,8 +2,8 @@
 
 import msgspec
 
-from flowshift.core.calendar import DAY
-from flowshift.core.periods import Period, instant
+from flowshift.core.data.periods import Period, instant
+from flowshift.core.stream.calendar import DAY
 from flowshift.streamer.records.limits import REACH
 
 # In the stream's usual steps, beyond what the clock accounts for.

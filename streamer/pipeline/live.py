@@ -6,9 +6,9 @@ Each is put in its place in the journal, and the stream is scored again from the
 import logging
 from collections.abc import Iterator
 
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period, format_period, instant
 from flowshift.core.detector import Detector
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period, format_period, instant
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.pipeline.journal import Entry, Journal, Sent, Snapshot, Storage
 from flowshift.streamer.pipeline.leaps import Arrivals, is_near, leap_of

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import msgspec
 
+from flowshift.core.data.periods import instant
 from flowshift.core.events import Event, Result, event_id
-from flowshift.core.periods import instant
 from flowshift.streamer.pipeline.journal import Snapshot, Storage
 from flowshift.streamer.store.formats import decode, encode, event_entry, event_in
 

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterable, Iterator
 
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period, instant
 from flowshift.core.detector import Detector
 from flowshift.core.errors import FlowError, LatePeriodError, RepeatedPeriodError
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period, instant
 from flowshift.streamer.pipeline.outcomes import Outcome, Refusal, refusal
 
 _HORIZON_YEARS = 5

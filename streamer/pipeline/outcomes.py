@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period, format_period
 from flowshift.core.events import Result
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period, format_period
-from flowshift.streamer.text import printable
+from flowshift.streamer.common.text import printable
 
 # "copy" is a period over again with the same contents, which is nobody's mistake.
 Reason = Literal["copy", "repeated", "late", "future", "invalid", "too_large", "failed"]

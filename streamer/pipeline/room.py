@@ -1,6 +1,6 @@
 """Whether a period fits in memory, judged before any is spent on it."""
 
-from flowshift.core.flows import Flows
+from flowshift.core.data.flows import Flows
 from flowshift.streamer.records.assembly import Assembler
 
 # Upper bounds on what a detector keeps, which a test holds it to.

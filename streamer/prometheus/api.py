@@ -10,8 +10,8 @@ import httpx
 import msgspec
 from pydantic import SecretStr
 
-from flowshift.streamer.errors import UserError
-from flowshift.streamer.http_failures import describe_failure
+from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.http_failures import describe_failure
 from flowshift.streamer.prometheus.settings import PrometheusSettings, one_line
 
 Data = TypeVar("Data")

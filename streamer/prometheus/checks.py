@@ -4,7 +4,7 @@ import logging
 from difflib import get_close_matches
 from typing import Any
 
-from flowshift.streamer.buckets import Buckets, clock_time
+from flowshift.streamer.common.buckets import Buckets, clock_time
 from flowshift.streamer.prometheus.api import Api, QueryError
 from flowshift.streamer.prometheus.samples import SECOND
 from flowshift.streamer.prometheus.selectors import Matcher, parse_filter, parse_metric, selector

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Longs
+from flowshift.core.data.arrays import Flags, Floats, Longs
 from flowshift.streamer.prometheus.samples import MINUTE, Samples
 from flowshift.streamer.prometheus.series import EVER, NEVER, Table
 

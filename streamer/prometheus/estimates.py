@@ -6,7 +6,7 @@ topped up to the usual flow, by no more than the series could have carried.
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Longs
+from flowshift.core.data.arrays import Flags, Floats, Longs
 from flowshift.streamer.prometheus.series import EVER, Table, unseen_spans
 from flowshift.streamer.prometheus.spreading import Sums
 

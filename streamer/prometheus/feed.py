@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from flowshift.core.periods import Period, instant_in
-from flowshift.streamer.buckets import Buckets
+from flowshift.core.data.periods import Period, instant_in
+from flowshift.streamer.common.buckets import Buckets
 from flowshift.streamer.prometheus.api import Api
 from flowshift.streamer.prometheus.checks import checked_selector
 from flowshift.streamer.prometheus.meter import Meter

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from flowshift.core.periods import format_period
-from flowshift.streamer.errors import UserError
+from flowshift.core.data.periods import format_period
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.prometheus.feed import Periods
 from flowshift.streamer.prometheus.readings import Reading
 

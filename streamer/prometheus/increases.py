@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from flowshift.core.arrays import Flags, Floats, Longs
+from flowshift.core.data.arrays import Flags, Floats, Longs
 from flowshift.streamer.prometheus.samples import MINUTE, Samples
 from flowshift.streamer.prometheus.series import NEVER, NO_TARGET, Table, unseen_spans
 

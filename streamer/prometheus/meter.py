@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from flowshift.core.arrays import Longs
-from flowshift.streamer.buckets import Buckets
+from flowshift.core.data.arrays import Longs
+from flowshift.streamer.common.buckets import Buckets
 from flowshift.streamer.prometheus.coverage import Coverage
 from flowshift.streamer.prometheus.estimates import USUAL_PERIODS, silences
 from flowshift.streamer.prometheus.increases import YOUNG, first_increases, follow_counters

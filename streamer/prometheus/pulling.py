@@ -8,8 +8,8 @@ from contextlib import closing
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
-from flowshift.core.periods import format_period
-from flowshift.streamer.errors import UserError
+from flowshift.core.data.periods import format_period
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.prometheus.api import Api, QueryError
 from flowshift.streamer.prometheus.feed import REVISED_PERIODS, Feed, Periods
 from flowshift.streamer.prometheus.follower import Follower, Progress, clock

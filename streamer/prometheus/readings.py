@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
-from flowshift.core.arrays import Flags, Floats, Ints, Longs
-from flowshift.core.flows import MAX_COUNT, Flows
+from flowshift.core.data.arrays import Flags, Floats, Ints, Longs
+from flowshift.core.data.flows import MAX_COUNT, Flows
 from flowshift.streamer.prometheus.estimates import last_moments, missing_flows
 from flowshift.streamer.prometheus.series import EVER, UNSEEN, Table
 from flowshift.streamer.records.names import number_names, take_pairs

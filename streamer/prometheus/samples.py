@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from flowshift.core.arrays import Floats, Longs
-from flowshift.core.flows import MAX_COUNT
+from flowshift.core.data.arrays import Floats, Longs
+from flowshift.core.data.flows import MAX_COUNT
 
 SECOND, MINUTE = 1000, 60_000
 

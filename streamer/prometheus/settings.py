@@ -20,10 +20,15 @@ from pydantic import (
 )
 from pydantic_settings import NoDecode
 
-from flowshift.core.durations import Duration
-from flowshift.core.periods import parse_period, parse_zone
+from flowshift.core.data.durations import Duration
+from flowshift.core.data.periods import parse_period, parse_zone
+from flowshift.streamer.common.validation import (
+    DurationOrZero,
+    PeriodLength,
+    ZoneName,
+    check_http_address,
+)
 from flowshift.streamer.prometheus.selectors import parse_filter, parse_metric
-from flowshift.streamer.validation import DurationOrZero, PeriodLength, ZoneName, check_http_address
 
 _YEARS = range(1970, 3000)
 

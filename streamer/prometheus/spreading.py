@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
-from flowshift.core.arrays import Flags, Floats, Longs
+from flowshift.core.data.arrays import Flags, Floats, Longs
 from flowshift.streamer.prometheus.increases import Increases
 from flowshift.streamer.prometheus.samples import MINUTE
 from flowshift.streamer.prometheus.series import Table

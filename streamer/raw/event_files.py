@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from flowshift.core.errors import FlowError
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.formats.streams import open_bytes, read_lines
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.sources import open_tables, plain_errors

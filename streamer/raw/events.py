@@ -9,11 +9,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from flowshift.core.arrays import Floats
+from flowshift.core.data.arrays import Floats
+from flowshift.core.data.flows import MAX_COUNT
+from flowshift.core.data.periods import format_period
 from flowshift.core.errors import FlowError
-from flowshift.core.flows import MAX_COUNT
-from flowshift.core.periods import format_period
-from flowshift.streamer.buckets import SECOND, Buckets, clock_time
+from flowshift.streamer.common.buckets import SECOND, Buckets, clock_time
 from flowshift.streamer.raw.batch import Batch, Problems, mapped
 from flowshift.streamer.raw.fields import FieldReader
 from flowshift.streamer.raw.measures import stream_of

@@ -13,9 +13,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from flowshift.core.data.periods import parse_period
 from flowshift.core.errors import FlowError
-from flowshift.core.periods import parse_period
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.validation import mistakes
 from flowshift.streamer.files.history import History, StreamPeriod
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.reader import history_of, read_flows
@@ -34,7 +35,6 @@ from flowshift.streamer.raw.windows import STRAY_DISTANCE, is_far
 from flowshift.streamer.records.limits import MAX_RECORD_BYTES
 from flowshift.streamer.records.names import DEFAULT_STREAM
 from flowshift.streamer.schemas.wanted import Picked
-from flowshift.streamer.validation import mistakes
 
 _BATCH_LINES = 20_000
 _SETTING_OF = {"period": "time", "source": "source", "target": "target", "stream": "stream"}

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from flowshift.core.durations import Duration
+from flowshift.core.data.durations import Duration
+from flowshift.streamer.common.validation import DurationOrZero, PeriodLength, ZoneName
 from flowshift.streamer.kafka.settings import Name
-from flowshift.streamer.validation import DurationOrZero, PeriodLength, ZoneName
 
 _FieldName = Annotated[str, Field(min_length=1)]
 _Weight = _FieldName | Literal[1]

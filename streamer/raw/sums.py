@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from flowshift.core.arrays import Floats
+from flowshift.core.data.arrays import Floats
 from flowshift.streamer.raw.partials import Piece
 from flowshift.streamer.records.names import numbering
 from flowshift.streamer.records.sums import sum_pairs

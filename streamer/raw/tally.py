@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
+from flowshift.core.data.flows import Flows
 from flowshift.core.errors import FlowError
-from flowshift.core.flows import Flows
 from flowshift.streamer.records.names import check_size, numbering
 from flowshift.streamer.records.sums import sum_pairs
 

@@ -3,10 +3,10 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from flowshift.core.data.periods import instant_in
 from flowshift.core.errors import FlowError
-from flowshift.core.periods import instant_in
-from flowshift.streamer.buckets import EARLIEST, LATEST, SECOND
-from flowshift.streamer.epochs import epoch_unit
+from flowshift.streamer.common.buckets import EARLIEST, LATEST, SECOND
+from flowshift.streamer.common.epochs import epoch_unit
 
 
 def epoch_seconds(number: float) -> int:

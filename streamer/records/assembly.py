@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import msgspec
 from crc32c import crc32c
 
+from flowshift.core.data.periods import Period, format_period, instant
 from flowshift.core.errors import FlowError, StateError
-from flowshift.core.periods import Period, format_period, instant
 from flowshift.streamer.records.decode import Record, decode_record
 from flowshift.streamer.records.limits import MAX_PAIRS, MAX_PERIOD_BYTES
 from flowshift.streamer.records.names import check_size, join_flows

@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from flowshift.core.arrays import Floats
+from flowshift.core.data.arrays import Floats
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period, instant, parse_period
 from flowshift.core.errors import FlowError
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period, instant, parse_period
 from flowshift.streamer.records.limits import MAX_RECORD_BYTES
 from flowshift.streamer.records.names import check_size, clean_names, join_flows, number_names
 from flowshift.streamer.records.shapes import BinaryRecord, Flow, Heading, JsonRecord, Packed

@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period, format_period, parse_period
 from flowshift.core.errors import FlowError
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period, format_period, parse_period
 from flowshift.streamer.records.limits import MAX_PARTS, MAX_PERIOD_BYTES
 from flowshift.streamer.records.names import check_size, clean_names, take_pairs
 from flowshift.streamer.records.shapes import BinaryRecord, Flow, JsonRecord, Packed

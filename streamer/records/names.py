@@ -8,9 +8,9 @@ from unicodedata import normalize
 
 import numpy as np
 
-from flowshift.core.arrays import Ints
+from flowshift.core.data.arrays import Ints
+from flowshift.core.data.flows import Flows
 from flowshift.core.errors import FlowError
-from flowshift.core.flows import Flows
 from flowshift.streamer.records.limits import MAX_NAME_LENGTH, MAX_NODES, MAX_PAIRS
 
 DEFAULT_STREAM = "default"

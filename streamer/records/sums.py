@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flowshift.core.arrays import Floats, Ints
+from flowshift.core.data.arrays import Floats, Ints
 
 
 def sum_pairs(rows: ArrayLike, columns: ArrayLike, counts: ArrayLike) -> tuple[Ints, Ints, Floats]:

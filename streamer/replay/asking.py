@@ -8,13 +8,13 @@ from itertools import chain, islice
 from typing import Any
 
 from flowshift.core.answer import Question
-from flowshift.core.calendar import DAY
+from flowshift.core.data.pair_table import RECENT
+from flowshift.core.data.periods import Period, format_period, instant, instant_in
 from flowshift.core.detector import Detector
 from flowshift.core.events import Event
-from flowshift.core.ledger import RECENT
-from flowshift.core.periods import Period, format_period, instant, instant_in
-from flowshift.core.sentences import why_sentence
-from flowshift.streamer.errors import UserError
+from flowshift.core.explain.sentences import why_sentence
+from flowshift.core.stream.calendar import DAY
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.pipeline.journal import Journal, Sent
 from flowshift.streamer.pipeline.ordered import OrderedPipeline
 

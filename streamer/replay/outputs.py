@@ -8,12 +8,12 @@ from pathlib import Path
 
 import orjson
 
+from flowshift.core.data.periods import format_period
 from flowshift.core.detector import Detector
 from flowshift.core.events import Result
-from flowshift.core.periods import format_period
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.text import spreadsheet_text
 from flowshift.streamer.replay.runner import Observer
-from flowshift.streamer.text import spreadsheet_text
 
 
 class JsonEvents(Observer):

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period
 from flowshift.core.detector import Detector
 from flowshift.core.events import Result
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period
 from flowshift.core.settings import DetectorSettings
-from flowshift.streamer.compiling import prepare_kernels
+from flowshift.streamer.common.compiling import prepare_kernels
 from flowshift.streamer.pipeline.live import LivePipeline
 from flowshift.streamer.pipeline.ordered import OrderedPipeline
 from flowshift.streamer.pipeline.outcomes import Outcome, failure_note

@@ -12,14 +12,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from flowshift.core.data.durations import format_duration
+from flowshift.core.data.periods import format_period
 from flowshift.core.detector import Detector
-from flowshift.core.durations import format_duration
 from flowshift.core.events import Result
-from flowshift.core.periods import format_period
 from flowshift.core.settings import DetectorSettings
+from flowshift.streamer.common.text import printable
 from flowshift.streamer.replay.runner import Observer
 from flowshift.streamer.replay.truth import Backtest, Tally
-from flowshift.streamer.text import printable
 
 _COLOURS = {"change": "bold red", "reverted": "green", "volume": "yellow"}
 _UNWRAPPED = 10_000  # for a pipe, where each event should stay on one line

@@ -10,10 +10,10 @@ from typing import Any, Self
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period
 from flowshift.core.errors import FlowError
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.window import Window
 from flowshift.streamer.kafka.clients import check_connection, explain, new_consumer

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from statistics import median_high
 
-from flowshift.core.calendar import DAY
+from flowshift.core.data.periods import Period, format_period
 from flowshift.core.events import Result
-from flowshift.core.explain import MAX_NODES
-from flowshift.core.periods import Period, format_period
+from flowshift.core.explain.moves import MAX_NODES
 from flowshift.core.rules import matcher
-from flowshift.streamer.errors import UserError
+from flowshift.core.stream.calendar import DAY
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.columns import fold
 from flowshift.streamer.files.dates import DateReader, looks_like_period
 from flowshift.streamer.files.options import FileOptions

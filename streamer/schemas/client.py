@@ -8,10 +8,10 @@ import httpx
 import msgspec
 
 from flowshift.core.errors import FlowError
-from flowshift.streamer.errors import UserError
-from flowshift.streamer.http_failures import describe_failure
+from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.http_failures import describe_failure
+from flowshift.streamer.common.tls import client_context
 from flowshift.streamer.schemas.settings import RegistrySettings
-from flowshift.streamer.tls import client_context
 
 _TIMEOUT_SECONDS = 5.0
 _MAX_REFERENCES = 500

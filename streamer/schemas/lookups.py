@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cachetools import TTLCache
 
 from flowshift.core.errors import FlowError
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.kafka.stage import NotYetError, Record
 from flowshift.streamer.schemas.client import NoSchemaError, RegistryClient, RegistryDownError
 from flowshift.streamer.schemas.settings import INSTALL, RegistrySettings, has_libraries

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from flowshift.streamer.validation import check_http_address
+from flowshift.streamer.common.validation import check_http_address
 
 INSTALL = "install flowshift's extra `schemas`: pip install '.[schemas]'"
 _HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]

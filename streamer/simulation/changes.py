@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flowshift.core.arrays import Flags, Floats, Ints
-from flowshift.core.flows import Flows
+from flowshift.core.data.arrays import Flags, Floats, Ints
+from flowshift.core.data.flows import Flows
 
 BURST_PERIODS = 2
 LEAST_MOVED = 0.002  # of the flow; a draw that moves less has fallen on pairs with next to none

@@ -5,8 +5,8 @@ Each has 30 periods of 20 x 20 Poisson counts, and its blocks change in periods 
 
 import numpy as np
 
-from flowshift.core.arrays import Floats
-from flowshift.core.flows import Flows
+from flowshift.core.data.arrays import Floats
+from flowshift.core.data.flows import Flows
 from flowshift.streamer.simulation.stream import KnownChange, Simulation
 
 SIDE = 20

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period
 
 
 class KnownChange(NamedTuple):

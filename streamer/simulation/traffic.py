@@ -7,9 +7,9 @@ from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
-from flowshift.core.arrays import Floats
-from flowshift.core.flows import Flows
-from flowshift.core.periods import Period
+from flowshift.core.data.arrays import Floats
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period
 from flowshift.streamer.simulation.changes import BURST_PERIODS, draw_change
 from flowshift.streamer.simulation.scenarios import CHANGES, Scenario
 from flowshift.streamer.simulation.stream import KnownChange, Simulation

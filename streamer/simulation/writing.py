@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from flowshift.core.periods import format_period
+from flowshift.core.data.periods import format_period
 from flowshift.streamer.simulation.stream import Simulation
 
 BATCH_ROWS = 200_000

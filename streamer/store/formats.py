@@ -8,7 +8,7 @@ import orjson
 
 from flowshift.core.errors import StateError
 from flowshift.core.events import Event, Move
-from flowshift.core.sentences import subject_of
+from flowshift.core.explain.sentences import subject_of
 
 VERSION = 1
 

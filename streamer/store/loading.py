@@ -2,9 +2,9 @@
 
 import sqlite3
 
+from flowshift.core.data.periods import Period, parse_period
 from flowshift.core.detector import Detector
 from flowshift.core.events import Event, Move
-from flowshift.core.periods import Period, parse_period
 from flowshift.core.segments import Segment
 from flowshift.streamer.pipeline.journal import Journal
 from flowshift.streamer.store.formats import event_in

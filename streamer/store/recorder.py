@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from flowshift.core.data.periods import format_period, instant, parse_period
 from flowshift.core.errors import StateError
 from flowshift.core.events import Event, Result
-from flowshift.core.periods import format_period, instant, parse_period
 from flowshift.core.segments import Segment
 from flowshift.streamer.pipeline.outcomes import failure_reason
 from flowshift.streamer.records.limits import REACH

@@ -10,8 +10,8 @@ from typing import Any
 
 import orjson
 
+from flowshift.core.data.periods import instant, parse_period
 from flowshift.core.errors import StateError
-from flowshift.core.periods import instant, parse_period
 from flowshift.streamer.store.entries import Changes, Entries
 from flowshift.streamer.store.keys import Key, parse_key
 

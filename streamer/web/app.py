@@ -15,11 +15,11 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from flowshift.core.data.flows import Flows
 from flowshift.core.errors import FlowError, StateError
-from flowshift.core.flows import Flows
+from flowshift.streamer.common.errors import UnavailableError, UserError
 from flowshift.streamer.communities.query import Query
 from flowshift.streamer.communities.service import BusyError, CommunityService
-from flowshift.streamer.errors import UnavailableError, UserError
 from flowshift.streamer.web.access import Guard
 from flowshift.streamer.web.asking_routes import asking_routes
 from flowshift.streamer.web.backend import Backend

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from flowshift.core.answer import Question
-from flowshift.core.periods import parse_period
-from flowshift.streamer.errors import UnavailableError
+from flowshift.core.data.periods import parse_period
+from flowshift.streamer.common.errors import UnavailableError
 from flowshift.streamer.replay.asking import OutOfReachError, ask_journal
 from flowshift.streamer.store.loading import load_journal
 from flowshift.streamer.web.history import History, NotFoundError, snapshot

@@ -4,7 +4,7 @@ import argparse
 import os
 from typing import TYPE_CHECKING, Any
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.web.links import DEFAULT_LISTEN, TOKEN_VARIABLE
 
 if TYPE_CHECKING:

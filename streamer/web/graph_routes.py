@@ -13,8 +13,8 @@ from cachetools import LRUCache
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
+from flowshift.core.data.periods import format_period
 from flowshift.core.errors import StateError
-from flowshift.core.periods import format_period
 from flowshift.core.segments import Leaf, Segment
 from flowshift.streamer.communities.query import MEDIA_TYPES
 from flowshift.streamer.communities.query import Query as Search

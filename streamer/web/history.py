@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from flowshift.core.periods import instant, parse_period
+from flowshift.core.data.periods import instant, parse_period
 from flowshift.core.segments import Segment
 from flowshift.streamer.store.loading import load_detector, load_segment
 from flowshift.streamer.store.tables import connect_read_only

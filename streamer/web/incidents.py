@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from flowshift.core.periods import instant, parse_period
+from flowshift.core.data.periods import instant, parse_period
 from flowshift.streamer.web import shapes
 from flowshift.streamer.web.shapes import Incident, IncidentPage
 

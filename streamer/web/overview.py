@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, get_args
 
+from flowshift.core.data.periods import instant, parse_period
 from flowshift.core.events import Severity
-from flowshift.core.periods import instant, parse_period
 from flowshift.streamer.pipeline.outcomes import failure_sentence
 from flowshift.streamer.web.history import NotFoundError, find_events
 from flowshift.streamer.web.shapes import Failure, State, StreamPage, StreamStatus

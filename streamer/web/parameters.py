@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from fastapi import Depends, Path, Query, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from flowshift.core.periods import instant, parse_period
+from flowshift.core.data.periods import instant, parse_period
 from flowshift.streamer.web.history import ALWAYS, Span
 from flowshift.streamer.web.instances import Instances
 from flowshift.streamer.web.shapes import Problem

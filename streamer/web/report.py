@@ -14,8 +14,8 @@ from pydantic import BaseModel
 
 from flowshift.core.detector import Detector
 from flowshift.core.events import Result
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.communities.answers import Answers
-from flowshift.streamer.errors import UserError
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.tables import Store
 from flowshift.streamer.web.graph_history import report_answers

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError
 
-from flowshift.core.durations import Duration
-from flowshift.core.periods import format_period, parse_period
+from flowshift.core.data.durations import Duration
+from flowshift.core.data.periods import format_period, parse_period
 from flowshift.core.rules import Quiet
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.validation import mistakes
 from flowshift.streamer.feedback.entries import Feedback
 from flowshift.streamer.store.loading import load_incident
-from flowshift.streamer.validation import mistakes
 from flowshift.streamer.web.backend import Backend
 from flowshift.streamer.web.history import NotFoundError, snapshot
 from flowshift.streamer.web.parameters import PROBLEMS, STREAM_PROBLEMS, Stream, Window

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 
 import uvicorn
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.web.app import create_app
 from flowshift.streamer.web.backend import Backend
 from flowshift.streamer.web.settings import WebSettings, split_address

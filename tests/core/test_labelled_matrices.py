@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from flowshift.core import FlowError, Flows, find_communities
-from flowshift.core.flows import POOLED
+from flowshift.core.data.flows import POOLED
 
 TRIPLES = [("b", "x", 3), ("a", "y", 2), ("a", "x", 1)]
 LONG = pd.DataFrame(TRIPLES, columns=["source", "target", "count"])

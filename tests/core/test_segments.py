@@ -2,14 +2,16 @@ import numpy as np
 import pytest
 from worlds import draw, rates, scaled, watch
 
-from flowshift.core import Detector, Flows, Segment, forgotten, ledger
-from flowshift.core.flows import POOLED
+from flowshift.core import Detector, Flows, Segment
+from flowshift.core.data import forgotten
+from flowshift.core.data import pair_table as table
+from flowshift.core.data.flows import POOLED
 
 
 @pytest.fixture
 def little_room(monkeypatch):
-    monkeypatch.setattr(ledger, "SPARE_PAIRS", 0)
-    monkeypatch.setattr(ledger, "PAIRS_PER_ACTIVE_PAIR", 1.5)
+    monkeypatch.setattr(table, "SPARE_PAIRS", 0)
+    monkeypatch.setattr(table, "PAIRS_PER_ACTIVE_PAIR", 1.5)
     monkeypatch.setattr(forgotten, "LEAST_ROOM", 200)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from flowshift.streamer.cli.main import main
 from flowshift.streamer.cli.options import FLAGS
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.settings import Settings, load_settings, setting_names
 
 ROOT = Path(__file__).parents[2]

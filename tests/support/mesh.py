@@ -125,7 +125,7 @@ def _istio_labels(source, target, code):
 
 def judge(mesh, rows, events, period=300):
     """How a pulled file's rows, and the events of its replay, stand against the truth."""
-    from flowshift.core.periods import instant, parse_period
+    from flowshift.core.data.periods import instant, parse_period
 
     def moment(name):
         return instant(parse_period(name)) // 1000

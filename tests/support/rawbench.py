@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from prometheus_client import CollectorRegistry
 
-from flowshift.core.periods import format_period
+from flowshift.core.data.periods import format_period
 from flowshift.streamer.kafka.stage import NotYetError, Outbox
 from flowshift.streamer.raw import merge, split
 from flowshift.streamer.raw.metrics import RawMetrics

@@ -14,8 +14,8 @@ from daemons import wait_until
 from programs import free_port, require
 
 from flowshift.core.events import Block, Event, event_id
-from flowshift.streamer.delivery.records import Alert, Arrival, alert_record
-from flowshift.streamer.delivery.settings import DeliverySettings
+from flowshift.streamer.alerts.records import Alert, Arrival, alert_record
+from flowshift.streamer.alerts.settings import DeliverySettings
 
 
 def event(period, kind="change", stream="trains", resolves=None, summary="a to x rose 4x", **more):

@@ -6,9 +6,9 @@ import warnings
 import msgspec
 import numpy as np
 
+from flowshift.core.data.flows import MAX_COUNT, Flows
+from flowshift.core.data.periods import instant
 from flowshift.core.errors import FlowError
-from flowshift.core.flows import MAX_COUNT, Flows
-from flowshift.core.periods import instant
 from flowshift.streamer.records.assembly import Assembler
 from flowshift.streamer.records.encode import encode_period
 from flowshift.streamer.records.limits import MAX_RECORD_BYTES

@@ -9,9 +9,9 @@ from unittest.mock import Mock, patch
 import numpy as np
 from prometheus_client import CollectorRegistry
 
+from flowshift.core.data.periods import instant, parse_period
 from flowshift.core.detector import Detector
 from flowshift.core.events import Event, event_id
-from flowshift.core.periods import instant, parse_period
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.tables import Store
 from flowshift.streamer.web.backend import Backend

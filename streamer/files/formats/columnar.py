@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.cells import arrow_texts
 from flowshift.streamer.files.table import BATCH_ROWS, HEAD_ROWS, Batch, Row, Table
 

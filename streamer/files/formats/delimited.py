@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.formats.dialect import FIELDS, find_dialect, names_in
 from flowshift.streamer.files.formats.streams import SMALL_BLOCK, Block, read_blocks, read_lines
 from flowshift.streamer.files.options import FileOptions

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.formats.columnar import ArrowTable
 from flowshift.streamer.files.formats.streams import read_blocks
 from flowshift.streamer.files.table import Remarks, Row, Source, Table, cell_text, unreadable

@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 from openpyxl import load_workbook
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.dates import find_period
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.table import (

@@ -6,7 +6,7 @@ from io import BytesIO
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from flowshift.streamer.text import printable
+from flowshift.streamer.common.text import printable
 
 INK, QUIET, BAND = "#1a2230", "#616b7a", "#eef1f5"
 

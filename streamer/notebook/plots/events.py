@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import EngFormatter
 
+from flowshift.core.data.periods import Period, format_period
 from flowshift.core.events import Event, HeatMap
-from flowshift.core.periods import Period, format_period
 from flowshift.streamer.notebook.plots.canvas import BAND, INK, QUIET, Picture, label, styled
 from flowshift.streamer.notebook.record import StreamRecord
 

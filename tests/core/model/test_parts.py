@@ -6,8 +6,7 @@ from scipy.signal import lfilter
 from worlds import draw, rates
 
 from flowshift.core import Detector, Flows
-from flowshift.core.calendar import MINUTE, Moment
-from flowshift.core.ledger import Ledger
+from flowshift.core.data.pair_table import PairTable
 from flowshift.core.model import absence, kinds, pairs, slots
 from flowshift.core.model.general import _nearest_middle, general_level
 from flowshift.core.model.peaks import Peaks
@@ -16,6 +15,7 @@ from flowshift.core.model.scale import distance, shifted
 from flowshift.core.model.steps import LOOK_BACK, Residuals, Steps, take
 from flowshift.core.model.timing import timing_of
 from flowshift.core.model.wounds import Reading, return_nats
+from flowshift.core.stream.calendar import MINUTE, Moment
 
 seeds = pytest.mark.parametrize("seed", range(3))
 
@@ -29,17 +29,17 @@ def test_the_scale_is_an_inverse_hyperbolic_sine_and_shifting_inverts_it(amount)
     assert low == 0 or distance(low, amount, 100) == pytest.approx(0.15)
 
 
-def seated(ledger, roster, flows):
-    ledger.enter(flows)
+def seated(table, roster, flows):
+    table.enter(flows)
     return roster.enter()[0]
 
 
 @seeds
 def test_gauges_read_each_nodes_flow_and_partners(seed):
-    matrix, ledger = np.random.default_rng(seed).poisson(1.0, (9, 8)) + np.eye(9, 8), Ledger()
+    matrix, table = np.random.default_rng(seed).poisson(1.0, (9, 8)) + np.eye(9, 8), PairTable()
     matrix[8, 0] += 1
-    roster = Roster(ledger)
-    readings = seated(ledger, roster, Flows.from_matrix(matrix))
+    roster = Roster(table)
+    readings = seated(table, roster, Flows.from_matrix(matrix))
     assert readings[:2].tolist() == [matrix.sum(), np.count_nonzero(matrix)]
     for axis, gauges in enumerate(roster.gauges):
         assert (readings[gauges] == matrix.sum(1 - axis)).all()
@@ -47,11 +47,11 @@ def test_gauges_read_each_nodes_flow_and_partners(seed):
 
 
 def test_seats_are_bounded_and_go_to_regulars_and_to_each_periods_largest_newcomer():
-    ledger = Ledger()
-    roster = Roster(ledger)
+    table = PairTable()
+    roster = Roster(table)
     for period in range(100):
         strangers = [(f"{period}-{k}", "hub", 1 + 50 * (k == 7)) for k in range(30)]
-        seated(ledger, roster, Flows.from_triples([("regular", "hub", 20), *strangers]))
+        seated(table, roster, Flows.from_triples([("regular", "hub", 20), *strangers]))
         assert {"0regular", f"0{period}-7"} <= {*roster.names}
     assert np.count_nonzero(roster.sorts < PARTNERS) <= FEWEST_SEATS
 
@@ -170,7 +170,7 @@ def test_a_pair_far_under_its_forecast_does_not_rise_with_its_nodes():
         120.0,
         1.0,
     )
-    pairs.learn(levels, forecast.ledger.grid, risen, *given)
+    pairs.learn(levels, forecast.table.grid, risen, *given)
     assert (levels.level > before).tolist() == [False] + [True] * 15
 
 

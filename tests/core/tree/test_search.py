@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import xlogy
 
-from flowshift.core.grid import run_starts
-from flowshift.core.paper import poisson_tree
+from flowshift.core.data.grid import run_starts
+from flowshift.core.paper.model import poisson_tree
 from flowshift.core.tree.splits import best_cross, best_prefix
 
 

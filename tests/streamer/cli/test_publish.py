@@ -9,10 +9,10 @@ import pytest
 from flow_files import pairs_of, shifting_days, write, write_days
 from programs import require
 
-from flowshift.core.flows import Flows
-from flowshift.core.periods import instant
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import instant
 from flowshift.streamer.cli.main import main
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.kafka.clients import new_admin, new_producer
 from flowshift.streamer.kafka.topics import Topics

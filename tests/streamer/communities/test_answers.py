@@ -7,13 +7,13 @@ import pytest
 from pydantic import TypeAdapter
 
 from flowshift.core import Flows, Segment
-from flowshift.core.flows import POOLED
+from flowshift.core.data.flows import POOLED
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.communities.answers import Answers
 from flowshift.streamer.communities.dated import Chronicle, Dated, order_of
 from flowshift.streamer.communities.query import Query
 from flowshift.streamer.communities.shapes import Changes, Communities, Lineage
 from flowshift.streamer.communities.tables import communities_table
-from flowshift.streamer.errors import UserError
 
 NAMES = ["=1+1", "-2", "@x", '<a href="x">&', "a;=b", "福島", "01", "two\nlines", "bell\x07"]
 

@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from flowshift.core import Flows
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.communities.query import Query
 from flowshift.streamer.communities.service import BusyError, CommunityService
 from flowshift.streamer.communities.settings import CommunitySettings
-from flowshift.streamer.errors import UserError
 
 
 def pairs(count):

@@ -21,7 +21,7 @@ from managed import AWS_KEYS, CLIENT_SECRET, REGION, Issuer, MskFront, unsigned_
 from programs import free_port
 from traffic import expected_alerts, values
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.kafka import aws
 from flowshift.streamer.kafka.clients import (
     UnreachableError,

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from flow_files import read, write
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.formats import delimited, streams
 
 NAMES = ["a", "b c", "Zürich", 'say "x"', "one,two", "up\ndown", "x;y", "東京"]

@@ -7,7 +7,7 @@ import random
 import pytest
 from flow_files import read
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "100"))
 SAMPLES = {

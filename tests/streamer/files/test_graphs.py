@@ -6,7 +6,7 @@ import pytest
 from flow_files import read, write
 from scipy import io, sparse
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.formats import graphs
 
 WRITERS = [nx.write_gml, nx.write_graphml, nx.write_gexf, nx.write_pajek]

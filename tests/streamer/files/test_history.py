@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from flow_files import pairs_of, read, write
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files import history
 from flowshift.streamer.files.formats import streams
 from flowshift.streamer.files.reader import read_flows

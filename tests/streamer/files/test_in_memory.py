@@ -5,7 +5,7 @@ import pytest
 from flow_files import pairs_of
 
 from flowshift.core import Flows
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.reader import history_of, read_table
 

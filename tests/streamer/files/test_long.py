@@ -12,7 +12,7 @@ import pytest
 from flow_files import read, write
 from openpyxl import Workbook
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.formats import streams
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.reader import read_flows

@@ -5,7 +5,7 @@ import json
 import pytest
 from flow_files import read, write
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.formats import streams
 
 HOSTS = {"source_column": ["id.orig_h"], "target_column": ["id.resp_h"]}

@@ -12,7 +12,7 @@ from flow_files import read
 from openpyxl import Workbook
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 
 HEADER = ["period", "source", "target", "count"]
 NOT_PLEADING = {b' fullCalcOnLoad="1"': b""}

@@ -2,7 +2,7 @@ import pytest
 from flow_files import read, write
 from openpyxl import Workbook
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 
 MAY = {("a", "a"): 10, ("a", "b"): 1200, ("a", "c"): 30, ("b", "a"): 40, ("b", "c"): 60}
 PLAIN = ",a,b,c\na,10,1200,30\nb,40,0,60\n"

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from programs import free_port
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.prometheus import api, reader
 from flowshift.streamer.prometheus.api import Api, PassingError, QueryError, TooMuchError
 from flowshift.streamer.prometheus.checks import checked_selector

@@ -11,8 +11,8 @@ from mesh import START
 from prometheus_server import write
 
 from flowshift.core import DetectorSettings
+from flowshift.core.data.periods import instant
 from flowshift.core.errors import StateError
-from flowshift.core.periods import instant
 from flowshift.streamer.pipeline.live import LivePipeline
 from flowshift.streamer.pipeline.room import Room
 from flowshift.streamer.prometheus.api import Api

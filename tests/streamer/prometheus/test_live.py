@@ -15,7 +15,7 @@ from daemons import Site, wait_until
 from prometheus_server import prometheus, write
 from receivers import Hook, alertmanager
 
-from flowshift.core.periods import instant
+from flowshift.core.data.periods import instant
 from flowshift.streamer.records.decode import decode_record
 
 PODS, TARGETS = [f"app{n}" for n in range(6)], [f"db{n}" for n in range(4)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from mesh import make_mesh
 
-from flowshift.streamer.buckets import Buckets
+from flowshift.streamer.common.buckets import Buckets
 from flowshift.streamer.prometheus.meter import Meter
 from flowshift.streamer.prometheus.samples import MINUTE, SECOND, Samples
 from flowshift.streamer.prometheus.series import Names

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 from rawbench import NOON, RawBench, totals
 
-from flowshift.core.periods import format_period
-from flowshift.streamer.errors import UserError
+from flowshift.core.data.periods import format_period
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.raw import from_files
 from flowshift.streamer.raw.settings import RawSettings

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from record_fuzz import fuzz, oversized_records
 
+from flowshift.core.data.flows import Flows
 from flowshift.core.errors import FlowError
-from flowshift.core.flows import Flows
 from flowshift.streamer.records import limits
 from flowshift.streamer.records.assembly import Assembler
 from flowshift.streamer.records.decode import decode_record

@@ -4,7 +4,7 @@ import pytest
 from flow_files import write
 
 from flowshift.core.events import Event, Move, Result
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.replay.truth import Backtest, Incident, read_incidents
 

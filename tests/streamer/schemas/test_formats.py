@@ -11,8 +11,8 @@ import pytest
 from rawbench import NOON, RawBench, Record, totals
 from registries import Writers, avro_record, logical
 
+from flowshift.core.data.periods import format_period
 from flowshift.core.errors import FlowError
-from flowshift.core.periods import format_period
 from flowshift.streamer.kafka.stage import NotYetError
 from flowshift.streamer.records.assembly import Assembler
 from flowshift.streamer.schemas.periods import PeriodValues

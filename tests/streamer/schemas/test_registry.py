@@ -13,7 +13,7 @@ from rawbench import NOON, RawBench, Record
 from registries import StandIn, Writers, avro_record
 
 from flowshift.core.errors import FlowError
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.kafka.stage import NotYetError
 from flowshift.streamer.schemas import lookups
 from flowshift.streamer.schemas.settings import RegistrySettings

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter
 from pydantic import ValidationError
 from webbench import TOKEN, serving
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.web import server
 from flowshift.streamer.web.app import create_app
 from flowshift.streamer.web.backend import Backend

@@ -25,7 +25,7 @@ from webbench import (
     write_report,
 )
 
-from flowshift.streamer.errors import UserError
+from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.web.links import event_link, stream_link
 from flowshift.streamer.web.report import Report
 

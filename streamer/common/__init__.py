@@ -1,0 +1,1 @@
+"""Small parts that several packages need, and that need none of them."""
