@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from flowshift.core.data.periods import format_period, parse_period
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
-from flowshift.streamer.cli.progress import read_aloud, say
+from flowshift.streamer.cli.reading import read_aloud
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.progress import say
 from flowshift.streamer.files.options import FileOptions, add_file_arguments, file_options
 from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
 

@@ -7,7 +7,8 @@ from itertools import groupby
 
 from flowshift.core.data.periods import instant
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
-from flowshift.streamer.cli.progress import progress, read_aloud, say
+from flowshift.streamer.cli.reading import read_aloud
+from flowshift.streamer.common.progress import progress, say
 from flowshift.streamer.files.options import add_file_arguments, file_options
 
 

@@ -5,8 +5,8 @@ import threading
 from typing import TYPE_CHECKING
 
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
-from flowshift.streamer.cli.progress import progress, say
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.progress import progress, say
 from flowshift.streamer.daemon.signals import exit_on_signals
 
 if TYPE_CHECKING:

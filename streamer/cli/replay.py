@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
-from flowshift.streamer.cli.progress import progress, read_aloud, say
+from flowshift.streamer.cli.reading import read_aloud
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.progress import progress, say
 from flowshift.streamer.files.options import FileOptions, add_file_arguments, file_options
 
 if TYPE_CHECKING:
     from flowshift.core.settings import DetectorSettings
-    from flowshift.streamer.replay.runner import Observer
+    from flowshift.streamer.pipeline.runner import Observer
     from flowshift.streamer.settings import Settings
 
 _DETECTOR_FLAGS = (
@@ -83,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments) if needs_settings else None
     variants = list(_detector_settings(arguments, settings))
 
-    from flowshift.streamer.replay.runner import Replay
+    from flowshift.streamer.pipeline.runner import Replay
 
     with ExitStack() as stack:
         observers = _comparison(arguments, options, variants)

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flowshift.streamer.cli.progress import progress, say
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.progress import progress, say
 from flowshift.streamer.simulation.scenarios import CHANGES, PAPER_SETS, SCENARIOS
 
 if TYPE_CHECKING:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from flowshift.core.data.periods import parse_period
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
-from flowshift.streamer.cli.progress import read_aloud, say
+from flowshift.streamer.cli.reading import read_aloud
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.progress import say
 from flowshift.streamer.common.text import printable
 from flowshift.streamer.files.options import add_file_arguments, file_options
 from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
@@ -15,7 +16,7 @@ from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
 if TYPE_CHECKING:
     from flowshift.core.answer import Question
     from flowshift.core.data.periods import Period
-    from flowshift.streamer.replay.asking import Reply
+    from flowshift.streamer.pipeline.asking import Reply
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,8 +71,8 @@ def _of_history(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _of_files(arguments: argparse.Namespace, at: "Period", question: "Question") -> "Reply":
     from flowshift.core.detector import Detector
+    from flowshift.streamer.pipeline.asking import ask_history
     from flowshift.streamer.pipeline.journal import Sent
-    from flowshift.streamer.replay.asking import ask_history
 
     settings = settings_from(arguments)
     with read_aloud(arguments.files, file_options(arguments), raw=settings.raw) as history:
@@ -87,9 +88,9 @@ def _of_topic(arguments: argparse.Namespace, at: "Period", question: "Question")
     from dataclasses import replace
 
     from flowshift.core.data.periods import instant_in
+    from flowshift.streamer.pipeline.asking import ask_journal
     from flowshift.streamer.pipeline.live import LivePipeline
     from flowshift.streamer.records.limits import REACH
-    from flowshift.streamer.replay.asking import ask_journal
     from flowshift.streamer.replay.topic import TopicPeriods
     from flowshift.streamer.store.storages import MemoryStorage
 

@@ -19,8 +19,8 @@ from flowshift.streamer.communities.shapes import Span
 from flowshift.streamer.files.history import History
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.window import Window
+from flowshift.streamer.pipeline.runner import Observer, Replay
 from flowshift.streamer.records.names import join_flows
-from flowshift.streamer.replay.runner import Observer, Replay
 
 Range = tuple[Period | None, Period | None]  # from the first, up to but without the second
 

@@ -14,7 +14,7 @@ from flowshift.core.events import Result
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.table import Source
 from flowshift.streamer.notebook.frames import as_html, from_rows, to_arrow
-from flowshift.streamer.replay.runner import Observer
+from flowshift.streamer.pipeline.runner import Observer
 from flowshift.streamer.replay.truth import Backtest, Incident, Tally, read_incidents
 
 _FIGURES = "alerts", "false_alerts", "incidents", "found", "benefit", "mean_delay"

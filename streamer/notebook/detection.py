@@ -17,7 +17,7 @@ from flowshift.core.errors import FlowError
 from flowshift.core.events import Event
 from flowshift.core.segments import Segment
 from flowshift.core.settings import DetectorSettings
-from flowshift.streamer.cli.progress import say
+from flowshift.streamer.common.progress import say
 from flowshift.streamer.communities.answers import Answers
 from flowshift.streamer.communities.dated import Dated
 from flowshift.streamer.communities.from_files import range_graph
@@ -30,8 +30,8 @@ from flowshift.streamer.notebook.frames import Frame, as_html, from_rows, to_arr
 from flowshift.streamer.notebook.groups import Communities, Comparison, Lineage
 from flowshift.streamer.notebook.keywords import changed, flow_errors, in_keywords, read_keywords
 from flowshift.streamer.notebook.record import Records, StreamRecord, Stretch
+from flowshift.streamer.pipeline.runner import Observer, Replay
 from flowshift.streamer.replay.outputs import ReportFile
-from flowshift.streamer.replay.runner import Observer, Replay
 from flowshift.streamer.replay.truth import Backtest
 
 if TYPE_CHECKING:

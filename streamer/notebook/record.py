@@ -10,7 +10,7 @@ from flowshift.core.data.periods import Period
 from flowshift.core.detector import Detector
 from flowshift.core.events import Event, Result, Sample
 from flowshift.streamer.communities.from_files import Shelf
-from flowshift.streamer.replay.runner import Observer
+from flowshift.streamer.pipeline.runner import Observer
 
 
 class Stretch(NamedTuple):

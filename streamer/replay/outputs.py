@@ -13,7 +13,7 @@ from flowshift.core.detector import Detector
 from flowshift.core.events import Result
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.common.text import spreadsheet_text
-from flowshift.streamer.replay.runner import Observer
+from flowshift.streamer.pipeline.runner import Observer
 
 
 class JsonEvents(Observer):

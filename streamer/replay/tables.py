@@ -18,7 +18,7 @@ from flowshift.core.detector import Detector
 from flowshift.core.events import Result
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.common.text import printable
-from flowshift.streamer.replay.runner import Observer
+from flowshift.streamer.pipeline.runner import Observer
 from flowshift.streamer.replay.truth import Backtest, Tally
 
 _COLOURS = {"change": "bold red", "reverted": "green", "volume": "yellow"}

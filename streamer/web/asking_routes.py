@@ -10,7 +10,7 @@ from pydantic import Field
 from flowshift.core.answer import Question
 from flowshift.core.data.periods import parse_period
 from flowshift.streamer.common.errors import UnavailableError
-from flowshift.streamer.replay.asking import OutOfReachError, ask_journal
+from flowshift.streamer.pipeline.asking import OutOfReachError, ask_journal
 from flowshift.streamer.store.loading import load_journal
 from flowshift.streamer.web.history import History, NotFoundError, snapshot
 from flowshift.streamer.web.parameters import STREAM_PROBLEMS, Stream

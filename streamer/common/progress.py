@@ -1,16 +1,10 @@
 """Progress bars and notes, on standard error."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from flowshift.streamer.common.text import printable
-from flowshift.streamer.files.options import FileOptions
-
-if TYPE_CHECKING:
-    from flowshift.streamer.files.history import History
-    from flowshift.streamer.raw.settings import RawSettings
 
 
 def say(text: str) -> None:
@@ -35,24 +29,3 @@ def progress(
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(doing, total=total)
         yield lambda done: bar.update(task, completed=done)
-
-
-def read_aloud(
-    paths: Sequence[str],
-    options: FileOptions,
-    need_periods: bool = True,
-    raw: "RawSettings | None" = None,
-) -> "History":
-    """`read_flows`, with its progress and its notes shown. `raw` applies to a file of events."""
-    from flowshift.streamer.files.reader import read_flows
-
-    with progress("Reading", None, "rows") as show:
-        if raw:
-            from flowshift.streamer.raw.from_files import read_flows_or_events
-
-            history = read_flows_or_events(paths, options, raw, show)
-        else:
-            history = read_flows(paths, options, need_periods=need_periods, on_rows=show)
-    for note in history.notes:
-        say(f"Note: {note}")
-    return history
