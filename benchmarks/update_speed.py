@@ -1,6 +1,6 @@
 """Times `Detector.update` beside its peers, and how its cost grows. CPU time on one core.
 
-python benchmarks/update_speed.py [default] [paper] [growth]
+python benchmarks/update_speed.py [default] [growth]
 """
 
 import argparse
@@ -12,11 +12,10 @@ from itertools import islice
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
-from graphscope import GraphScope
 from peers import PageHinkleyOnNodes, lad_spectrum, node_shares
 from scipy import sparse
 
-from flowshift.core import Detector, DetectorSettings, Flows
+from flowshift.core import Detector
 from flowshift.core.data.arrays import kernel
 from flowshift.core.detector import compile_kernels
 
@@ -38,15 +37,6 @@ def steady(pairs: int, side: int, seed: int = 0) -> Iterator[sparse.csr_array]:
         matrix = sparse.csr_array((counts, columns.astype(np.int32), starts.copy()), (side, side))
         matrix.eliminate_zeros()
         yield matrix
-
-
-def blocks(side: int, groups: int, seed: int = 0) -> Iterator[sparse.csr_array]:
-    """Poisson counts in blocks of one rate: what both GraphScope and the paper's model assume."""
-    random = np.random.default_rng(seed)
-    rows, columns = random.integers(groups, size=(2, side))
-    rates = random.uniform(1, 12, (groups, groups))[rows][:, columns]
-    while True:
-        yield sparse.csr_array(random.poisson(rates).astype(float))
 
 
 @kernel
@@ -72,8 +62,8 @@ def milliseconds(work: Callable, matrices) -> float:
     return 1e3 * float(np.mean(spent))
 
 
-def warmed_up(matrices: Iterator, model: str = "default") -> tuple[Detector, Callable]:
-    detector = Detector(DetectorSettings(model=model))
+def warmed_up(matrices: Iterator) -> tuple[Detector, Callable]:
+    detector = Detector()
 
     def update(matrix):
         detector.update(detector.periods, matrix)
@@ -104,30 +94,6 @@ def default_model() -> None:
         lad, river, bare = (milliseconds(peer, few) for peer in peers)
         row = f"{sample[0].nnz:10,} {ours:10.3f} {lad:9.3f} {river:9.3f} {bare:10.3f}"
         print(f"{row}  {lad / ours:.1f}x as fast as LAD", flush=True)
-
-
-def paper_model() -> None:
-    print("The paper's model, ms a period (target: 2x as fast as GraphScope)")
-    print(f"{'stream':30} {'paper':>9} {'GraphScope':>19} {'searching afresh':>19}")
-    streams = {
-        "20 x 20, 3 x 3 blocks": (blocks(20, 3), 200),
-        "300 x 300, 6 x 6 blocks": (blocks(300, 6), 10),
-        "47 x 47, uneven nodes": (steady(2_000, 47), 40),
-        "80 x 80, uneven and sparse": (steady(2_000, 80), 8),
-    }
-    for name, (matrices, periods) in streams.items():
-        sample = list(islice(matrices, 3 + periods))
-        ours = milliseconds(warmed_up(iter(sample), "paper")[1], sample[3:])
-        row = f"{name:30} {ours:9.3f}"
-        for baseline in (GraphScope(), GraphScope(resumes=False)):
-
-            def peer(matrix, baseline=baseline):
-                baseline.update(Flows.from_matrix(matrix))
-
-            milliseconds(peer, sample[:3])
-            theirs = milliseconds(peer, sample[3:])
-            row += f" {theirs:10.3f} ({theirs / ours:5.2f}x)"
-        print(row, flush=True)
 
 
 def growth() -> None:
@@ -165,7 +131,7 @@ def growth() -> None:
 
 
 def main() -> None:
-    parts = {"default": default_model, "paper": paper_model, "growth": growth}
+    parts = {"default": default_model, "growth": growth}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
     chosen = parser.parse_args().parts or list(parts)
