@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from flowshift.streamer.communities.dated import Chronicle, Dated
     from flowshift.streamer.communities.from_files import Range
     from flowshift.streamer.communities.query import Query
-    from flowshift.streamer.files.history import History
+    from flowshift.streamer.files.flow_history import FlowHistory
 
 _FORMATS = "table", "json", "csv", "gexf", "graphml"
 _TABLE_COMMUNITIES, _TABLE_MEMBERS, _TABLE_MOVES = 30, 8, 15
@@ -226,7 +226,7 @@ def _from_files(arguments: argparse.Namespace, query: "Query") -> bytes:
 
 
 def _subject(
-    arguments: argparse.Namespace, earlier: "History", history: "History"
+    arguments: argparse.Namespace, earlier: "FlowHistory", history: "FlowHistory"
 ) -> "list[Dated] | Chronicle":
     from flowshift.streamer.communities.dated import Dated
     from flowshift.streamer.communities.from_files import range_graph, replayed
@@ -236,7 +236,7 @@ def _subject(
         raise UserError("the file has no period column, so it has no segments")
     settings = settings_from(arguments).detector
 
-    def summed(source: "History", wanted: "Range | None") -> Dated:
+    def summed(source: "FlowHistory", wanted: "Range | None") -> Dated:
         zone = file_options(arguments).timezone
         return range_graph(source, source.streams[0], wanted or (None, None), zone, settings)
 

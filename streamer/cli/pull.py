@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from flowshift.streamer.prometheus.flow_file import write_flow_file
-    from flowshift.streamer.prometheus.pulling import Backtest, follow, send
+    from flowshift.streamer.prometheus.pulling import PastPull, follow, send
     from flowshift.streamer.prometheus.settings import parse_time
 
     if arguments.topic is not None:
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         until = parse_time("now" if arguments.until is None else arguments.until)
     except ValueError as error:
         raise UserError(f"--until: {error}") from None
-    backtest = Backtest(prometheus, until)
+    backtest = PastPull(prometheus, until)
     with progress("Pulling", backtest.length, "periods") as show:
         batches, periods = backtest.batches(show), backtest.periods
         if arguments.topic:

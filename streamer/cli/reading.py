@@ -7,7 +7,7 @@ from flowshift.streamer.common.progress import progress, say
 from flowshift.streamer.files.options import FileOptions
 
 if TYPE_CHECKING:
-    from flowshift.streamer.files.history import History
+    from flowshift.streamer.files.flow_history import FlowHistory
     from flowshift.streamer.raw.settings import RawSettings
 
 
@@ -16,7 +16,7 @@ def read_aloud(
     options: FileOptions,
     need_periods: bool = True,
     raw: "RawSettings | None" = None,
-) -> "History":
+) -> "FlowHistory":
     """`read_flows`, with its progress and its notes shown. `raw` applies to a file of events."""
     from flowshift.streamer.files.reader import read_flows
 

@@ -167,7 +167,7 @@ def _outputs(arguments: argparse.Namespace, stack: ExitStack) -> list["Observer"
     if arguments.json:
         observers.append(outputs.JsonEvents())
     else:
-        from flowshift.streamer.replay.tables import EventTable
+        from flowshift.streamer.replay.terminal import EventTable
 
         observers.append(EventTable())
     if arguments.report:
@@ -182,7 +182,7 @@ def _comparison(
     if not arguments.truth and len(variants) == 1:
         return []
 
-    from flowshift.streamer.replay.tables import ComparisonTable
+    from flowshift.streamer.replay.terminal import ComparisonTable
     from flowshift.streamer.replay.truth import Backtest, read_incidents
 
     incidents = read_incidents(arguments.truth, options) if arguments.truth else []

@@ -16,9 +16,9 @@ from flowshift.core.stream.naming import naming_of
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.communities.dated import Chronicle, Dated, as_before, order_of
 from flowshift.streamer.communities.shapes import Span
-from flowshift.streamer.files.history import History
+from flowshift.streamer.files.flow_history import FlowHistory
 from flowshift.streamer.files.options import FileOptions
-from flowshift.streamer.files.window import Window
+from flowshift.streamer.files.period_range import PeriodRange
 from flowshift.streamer.pipeline.runner import Observer, Replay
 from flowshift.streamer.records.names import join_flows
 
@@ -39,10 +39,10 @@ def total_flows(periods: Iterable[Flows]) -> Flows:
 
 
 def range_graph(
-    history: History, stream: str, wanted: Range, timezone: str, settings: DetectorSettings
+    history: FlowHistory, stream: str, wanted: Range, timezone: str, settings: DetectorSettings
 ) -> Dated:
     """Nodes are renamed and left out as the detector would have it."""
-    window = Window(FileOptions(since=wanted[0], until=wanted[1], timezone=timezone))
+    window = PeriodRange(FileOptions(since=wanted[0], until=wanted[1], timezone=timezone))
     words = "..".join("" if bound is None else str(format_period(bound)) for bound in wanted)
     if wanted != (None, None) and not history.has_periods:
         raise UserError(f"the file has no period column, so it has no range {words}")
@@ -123,7 +123,7 @@ class Shelf(Observer):
 
 @contextmanager
 def replayed(
-    history: History, settings: DetectorSettings, say: Callable[[str], object]
+    history: FlowHistory, settings: DetectorSettings, say: Callable[[str], object]
 ) -> Iterator[Shelf]:
     """The segments of a history that has one stream."""
     with TemporaryFile() as file:

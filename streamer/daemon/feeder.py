@@ -34,7 +34,7 @@ class Feeder:
         self._herald = Herald(instance, outbox)
         self._counts: Counter[str] = Counter()
 
-    def feed(self, name: str, record: Record, decoded: decode.Record | None) -> None:
+    def feed(self, name: str, record: Record, decoded: decode.PeriodRecord | None) -> None:
         """No record can make this raise, as a restart would only meet it again.
 
         With nothing decoded, the stream is only brought in line with the rules.

@@ -7,7 +7,7 @@ import msgspec
 from flowshift.core.errors import FlowError, StateError
 from flowshift.streamer.pipeline.leaps import Arrivals
 from flowshift.streamer.records.assembly import Assembler
-from flowshift.streamer.records.decode import Record
+from flowshift.streamer.records.decode import PeriodRecord
 
 
 class _Intake(msgspec.Struct):
@@ -21,7 +21,7 @@ class _Intake(msgspec.Struct):
 
 class Waiting(NamedTuple):
     parts: bytes
-    held: Record | None
+    held: PeriodRecord | None
     arrivals: Arrivals
 
 

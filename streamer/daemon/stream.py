@@ -17,7 +17,7 @@ from flowshift.streamer.pipeline.live import LivePipeline
 from flowshift.streamer.pipeline.outcomes import Outcome, Refusal
 from flowshift.streamer.pipeline.room import Room, memory_for
 from flowshift.streamer.records.assembly import TooLargeError
-from flowshift.streamer.records.decode import Record
+from flowshift.streamer.records.decode import PeriodRecord
 from flowshift.streamer.records.encode import encode_period
 
 _PART_BYTES = 800_000  # small enough for a dead letter
@@ -74,7 +74,11 @@ class Stream:
         yield from self._report(self.pipeline.adopt(settings), self.pipeline.arrivals.last or 0.0)
 
     def take(
-        self, value: bytes | None, record: Record, sent_at: float, make_room: Callable[[int], None]
+        self,
+        value: bytes | None,
+        record: PeriodRecord,
+        sent_at: float,
+        make_room: Callable[[int], None],
     ) -> Iterator[Scored | Rejection]:
         """`record` is the value decoded. `make_room` is told the memory that may be needed."""
         try:
@@ -118,7 +122,7 @@ class Stream:
         self,
         outcomes: Iterable[Outcome],
         sent_at: float,
-        pushed: Record | None = None,
+        pushed: PeriodRecord | None = None,
         value: bytes | None = None,
     ) -> Iterator[Scored | Rejection]:
         """`value` is the record that brought `pushed`, if it came in one."""

@@ -122,7 +122,7 @@ class DetectionTask:
         else:
             self._feed(name, record, decoded)
 
-    def _decode(self, record: Record) -> decode.Record | None:
+    def _decode(self, record: Record) -> decode.PeriodRecord | None:
         try:
             return decode.decode_record(record.value)
         except FlowError as error:
@@ -186,7 +186,7 @@ class DetectionTask:
             self._feed(name, letter, decoded)
         return True
 
-    def _feed(self, name: str, record: Record, decoded: decode.Record) -> None:
+    def _feed(self, name: str, record: Record, decoded: decode.PeriodRecord) -> None:
         self._origins.pop(name, None)
         if record.partition != self._partition:
             self._origins[name] = record.partition

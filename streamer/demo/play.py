@@ -23,7 +23,7 @@ from flowshift.streamer.files.reader import read_flows
 from flowshift.streamer.metrics import Metrics
 from flowshift.streamer.pipeline.outcomes import failure_note
 from flowshift.streamer.pipeline.room import Room
-from flowshift.streamer.records.decode import Record
+from flowshift.streamer.records.decode import PeriodRecord
 from flowshift.streamer.settings import Settings
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.storages import RecordedStorage
@@ -67,7 +67,7 @@ def play(settings: Settings, folder: Path, days_per_second: float, then_exit: bo
         for _, period, flows in stack.enter_context(read_flows([FLIGHTS])):
             if last is None or instant(period) > instant(last):
                 was_open = {*show.stream.detector.open_alerts}
-                show.take(Record(period, flows))
+                show.take(PeriodRecord(period, flows))
                 is_news = not was_open.issuperset(show.stream.detector.open_alerts)
                 pause = (
                     max(1 / days_per_second, _LINGER_SECONDS * is_news) if days_per_second else 0
@@ -97,7 +97,7 @@ class _Show:
         self.stream = Stream(storage, STREAM, own, room, settings.retention.journal)
         self._tell(self.stream.resume())
 
-    def take(self, day: Record) -> None:
+    def take(self, day: PeriodRecord) -> None:
         self.follow_rules()
         self._tell(self.stream.take(None, day, time.time(), lambda _: None))
         self._metrics.periods.inc()

@@ -15,14 +15,14 @@ from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.cells import distinct_texts, plain_counts
 from flowshift.streamer.files.counts import CountReader
 from flowshift.streamer.files.dates import AmbiguousDateError
-from flowshift.streamer.files.history import Chunk
+from flowshift.streamer.files.flow_history import Chunk
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.period_cells import PeriodReader
 from flowshift.streamer.files.table import (
     COMMENT_MARKS,
     NO_VALUE,
     AmbiguousError,
-    Batch,
+    CellBatch,
     Constant,
     Table,
 )
@@ -74,7 +74,7 @@ class _Cells:
     def faulty(self, kind: type[Exception]) -> Flags:
         return self._rows([code for code, fault in self.faults.items() if isinstance(fault, kind)])
 
-    def describe(self, batch: Batch, rows: Flags) -> str:
+    def describe(self, batch: CellBatch, rows: Flags) -> str:
         """The fault in the first of these rows."""
         row = int(rows.argmax())
         text, fault = self.texts[self.codes[row]], self.faults[self.codes[row]]
@@ -100,7 +100,9 @@ class Cleaner:
         if "none" in options.totals or options.is_wide:
             self._totals = set()
 
-    def clean(self, batch: Batch, table: Table, counter: CountReader, header: list[str]) -> Chunk:
+    def clean(
+        self, batch: CellBatch, table: Table, counter: CountReader, header: list[str]
+    ) -> Chunk:
         sources, targets = (
             _names(end, *distinct_texts(batch.columns[end], batch.size), table.unset)
             for end in ("source", "target")
@@ -131,12 +133,12 @@ class Cleaner:
             take_pairs(flows, keep),
         )
 
-    def _streams(self, batch: Batch) -> _Cells:
+    def _streams(self, batch: CellBatch) -> _Cells:
         texts, codes = distinct_texts(batch.columns.get("stream", Constant("")), batch.size)
         unnamed = (None if any(texts) else self._options.stream) or DEFAULT_STREAM
         return _names("stream", [text or unnamed for text in texts], codes)
 
-    def _periods(self, batch: Batch, table: Table) -> _Cells:
+    def _periods(self, batch: CellBatch, table: Table) -> _Cells:
         if "period" not in batch.columns:
             return _Cells("period", [""], np.zeros(batch.size, np.int32), [0])
         cells = _Cells("period", *self.periods.texts(batch.columns["period"], batch.size))
@@ -146,7 +148,9 @@ class Cleaner:
             if self.periods.dates.order == order:  # or a date has shown how to read earlier ones
                 return cells
 
-    def _is_total(self, batch: Batch, periods: _Cells, sources: _Cells, targets: _Cells) -> Flags:
+    def _is_total(
+        self, batch: CellBatch, periods: _Cells, sources: _Cells, targets: _Cells
+    ) -> Flags:
         in_period, in_source, in_target = (
             c.among(self._totals) for c in (periods, sources, targets)
         )
@@ -162,7 +166,7 @@ class Cleaner:
                     )
         return in_period | in_source | in_target
 
-    def _refuse(self, batch: Batch, table: Table, columns: list[_Cells], keep: Flags) -> None:
+    def _refuse(self, batch: CellBatch, table: Table, columns: list[_Cells], keep: Flags) -> None:
         """Clears `keep` for the rows that a fault spoils. Raises unless they may be passed over."""
         for cells in columns:
             if (bad := cells.faulty(ValueError) & keep).any():
@@ -175,7 +179,7 @@ class Cleaner:
             if (unclear := cells.faulty(AmbiguousError) & keep).any():
                 raise UserError(cells.describe(batch, unclear))
 
-    def _check_kinds(self, batch: Batch, streams: _Cells, periods: _Cells, keep: Flags) -> None:
+    def _check_kinds(self, batch: CellBatch, streams: _Cells, periods: _Cells, keep: Flags) -> None:
         """A stream's periods are all numbers or all times."""
         kinds = np.array([isinstance(period, int) for period in periods.values])
         fits = (self._numbered.setdefault(name, kinds[0]) == kinds[0] for name in streams.values)
@@ -211,7 +215,7 @@ def _names(role: str, texts: list[str], codes: Ints, unset: Collection[str] = ()
     return cells
 
 
-def _counts(batch: Batch, counter: CountReader) -> tuple[Floats, list[_Cells]]:
+def _counts(batch: CellBatch, counter: CountReader) -> tuple[Floats, list[_Cells]]:
     if "count" not in batch.columns:
         return np.ones(batch.size), []
     column = batch.columns["count"]
@@ -225,7 +229,7 @@ def _counts(batch: Batch, counter: CountReader) -> tuple[Floats, list[_Cells]]:
     return np.array(cells.values, np.float64)[cells.codes], [cells]
 
 
-def _is_filler(batch: Batch, columns: list[_Cells], header: list[str]) -> Flags:
+def _is_filler(batch: CellBatch, columns: list[_Cells], header: list[str]) -> Flags:
     """Blank rows, comments, and the header again where files were joined."""
     _, sources, targets, *_ = columns
     real = {role for role, column in batch.columns.items() if not isinstance(column, Constant)}

@@ -20,7 +20,7 @@ from flowshift.streamer.files.columns import (
 from flowshift.streamer.files.counts import looks_like_count
 from flowshift.streamer.files.dates import are_times, looks_like_date, looks_like_period
 from flowshift.streamer.files.options import ROLES, FileOptions
-from flowshift.streamer.files.table import Batch, Constant, Table, tidy
+from flowshift.streamer.files.table import CellBatch, Constant, Table, tidy
 
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?")
 
@@ -49,7 +49,7 @@ class LongReader:
         """The names above the sources and targets, which come again where files were joined."""
         return [self._layout.header[self._layout.columns[end][0]] for end in ENDS]
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[CellBatch]:
         layout = self._layout
         wanted = sorted({at for positions in layout.columns.values() for at in positions})
         for batch in self._table.batches(layout.skip, len(layout.header), wanted):
@@ -57,7 +57,7 @@ class LongReader:
                 role: join_columns([batch.columns[at] for at in positions])
                 for role, positions in layout.columns.items()
             }
-            yield Batch(self._constants | columns, batch.size, batch.place)
+            yield CellBatch(self._constants | columns, batch.size, batch.place)
 
     def _find_layout(self) -> _Layout:
         head = self._head

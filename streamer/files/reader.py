@@ -18,14 +18,14 @@ from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.cleaning import Cleaner
 from flowshift.streamer.files.counts import CountReader
 from flowshift.streamer.files.dates import epoch_time, likely_format
-from flowshift.streamer.files.history import Chunk, History, StreamPeriod
+from flowshift.streamer.files.flow_history import Chunk, FlowHistory, StreamPeriod
 from flowshift.streamer.files.long import LongReader
 from flowshift.streamer.files.options import FileOptions
+from flowshift.streamer.files.period_range import PeriodRange
 from flowshift.streamer.files.sources import list_sources, open_tables, plain_errors
-from flowshift.streamer.files.table import Batch, Remarks, Source, Table
+from flowshift.streamer.files.table import CellBatch, Remarks, Source, Table
 from flowshift.streamer.files.totals import Totals
 from flowshift.streamer.files.wide import WideReader
-from flowshift.streamer.files.window import Window
 
 
 def read_flows(
@@ -34,7 +34,7 @@ def read_flows(
     *,
     need_periods: bool = True,
     on_rows: Callable[[int], object] = lambda rows: None,
-) -> History:
+) -> FlowHistory:
     """Read and check files, folders or `-`. Use the result in a `with` block.
 
     Without `need_periods`, a table that has no periods is read as the one period 0.
@@ -67,12 +67,12 @@ def read_flows(
 
 def read_table(
     table: Any, options: FileOptions | None = None, *, need_periods: bool = True
-) -> History:
+) -> FlowHistory:
     """`read_flows` for an Arrow table. Messages count its rows from 1."""
     return read_flows([Source("the table", Path(), table)], options, need_periods=need_periods)
 
 
-def history_of(periods: Iterable[StreamPeriod], options: FileOptions) -> History:
+def history_of(periods: Iterable[StreamPeriod], options: FileOptions) -> FlowHistory:
     """Sort and sum pieces of periods that come in any order, within --since and --until."""
     zeros = ((*piece, np.zeros(len(piece[2].counts), np.int32)) for piece in periods)
     chunks = (Chunk([stream], same, [period], same, flows) for stream, period, flows, same in zeros)
@@ -85,9 +85,9 @@ def _sorted(
     options: FileOptions,
     pool_pairs: bool,
     on_rows: Callable[[int], object] = lambda rows: None,
-) -> History:
+) -> FlowHistory:
     with ExitStack() as on_failure:
-        history = on_failure.enter_context(History(Window(options).holds, pool_pairs))
+        history = on_failure.enter_context(FlowHistory(PeriodRange(options).holds, pool_pairs))
         for chunk in chunks:
             if len(chunk.flows.counts):
                 history.add(chunk)
@@ -170,7 +170,7 @@ def _as_declared(chunk: Chunk, kind: str) -> Iterator[Chunk]:
         yield replace(chunk, flows=back)
 
 
-def _refuse_events(batch: Batch, chunk: Chunk, options: FileOptions) -> None:
+def _refuse_events(batch: CellBatch, chunk: Chunk, options: FileOptions) -> None:
     """Events that are not pooled would each be a period, and the result would mean nothing."""
     times = [period for period in chunk.periods if isinstance(period, datetime)]
     is_timed = any(time.hour or time.minute or time.second for time in times)

@@ -34,7 +34,7 @@ class Constant(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
+class CellBatch:
     columns: dict[Any, Column]  # by position as a table yields them, by role after that
     size: int
     place: Callable[[int], str]  # where a row is, for a message; may be slow
@@ -99,11 +99,13 @@ class Table(ABC):
     def rows(self) -> Iterator[Row]:
         """Every row from the start, each time that it is called."""
 
-    def batches(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[CellBatch]:
         """The wanted columns of a table `width` wide, after its first `skip` rows."""
         return self._gather(islice(self.rows(), skip, None), width, wanted)
 
-    def _gather(self, rows: Iterable[Row], width: int, wanted: Sequence[int]) -> Iterator[Batch]:
+    def _gather(
+        self, rows: Iterable[Row], width: int, wanted: Sequence[int]
+    ) -> Iterator[CellBatch]:
         fitted = (
             (line, [cells[position] for position in wanted])
             for line, cells in rows
@@ -111,7 +113,7 @@ class Table(ABC):
         )
         while chunk := list(islice(fitted, BATCH_ROWS)):
             columns = {at: [cells[k] for _, cells in chunk] for k, at in enumerate(wanted)}
-            yield Batch(columns, len(chunk), self._placer([line for line, _ in chunk]))
+            yield CellBatch(columns, len(chunk), self._placer([line for line, _ in chunk]))
 
     def _fit(self, line: int, cells: list[str], width: int) -> bool:
         if any(map(str.strip, cells[width:])):

@@ -20,7 +20,7 @@ from flowshift.streamer.files.counts import CountReader, looks_like_count
 from flowshift.streamer.files.dates import find_period, looks_like_date
 from flowshift.streamer.files.headers import Header, find_header
 from flowshift.streamer.files.options import FileOptions
-from flowshift.streamer.files.table import AmbiguousError, Batch, Constant, Row, Table, tidy
+from flowshift.streamer.files.table import AmbiguousError, CellBatch, Constant, Row, Table, tidy
 from flowshift.streamer.files.totals import Totals
 from flowshift.streamer.records.limits import MAX_PAIRS
 from flowshift.streamer.records.names import number_names
@@ -55,7 +55,7 @@ class WideReader:
         self._seen: dict[tuple[str | None, str | None], str] = {}
         self._stacked: tuple[Table, bool] | None = None
 
-    def batches(self, table: Table, counter: CountReader) -> Iterator[Batch]:
+    def batches(self, table: Table, counter: CountReader) -> Iterator[CellBatch]:
         """One batch for each matrix."""
         lines = self._lines(table)
         for _, group in groupby(lines, lambda line: (line.block, line.stream, line.period)):
@@ -94,7 +94,7 @@ class WideReader:
                     yield _Line(block, line, period, stream, label, header.values(row))
                 between = []
 
-    def _batch(self, table: Table, lines: list[_Line], counter: CountReader) -> Batch:
+    def _batch(self, table: Table, lines: list[_Line], counter: CountReader) -> CellBatch:
         first, names = lines[0], lines[0].block.header.names
         labels = [line.label for line in lines]
         cells = np.array([line.values for line in lines], object)
@@ -123,7 +123,7 @@ class WideReader:
             column = f"under {name!r:.60}" if name else "in a column that has no name"
             return f"{table.place(lines[rows[cell]].number)}, {column}"
 
-        return Batch(found | self._keys(table, first), len(rows), place)
+        return CellBatch(found | self._keys(table, first), len(rows), place)
 
     def _keys(self, table: Table, first: _Line) -> dict[str, Constant]:
         block = first.block

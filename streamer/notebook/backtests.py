@@ -15,12 +15,12 @@ from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.table import Source
 from flowshift.streamer.notebook.frames import as_html, from_rows, to_arrow
 from flowshift.streamer.pipeline.runner import Observer
-from flowshift.streamer.replay.truth import Backtest, Incident, Tally, read_incidents
+from flowshift.streamer.replay.truth import Backtest, KnownIncident, Performance, read_incidents
 
 _FIGURES = "alerts", "false_alerts", "incidents", "found", "benefit", "mean_delay"
 
 
-def incidents_of(given: Any, options: FileOptions) -> list[Incident]:
+def incidents_of(given: Any, options: FileOptions) -> list[KnownIncident]:
     """From a file, a frame, or a list of periods."""
     if isinstance(given, str | PathLike):
         return read_incidents(fspath(given), options)
@@ -77,7 +77,7 @@ class BacktestResult:
         return ["Backtest", outside] if self.outside else ["Backtest"]
 
 
-def _figures(tally: Tally) -> tuple[float, ...]:
+def _figures(tally: Performance) -> tuple[float, ...]:
     delays = [delay for _, delay in tally.delays if delay is not None]
     benefit = tally.benefit / len(tally.delays) if tally.delays else float("nan")
     mean_delay = fmean(delays) if delays else float("nan")

@@ -22,14 +22,14 @@ from flowshift.streamer.communities.answers import Answers
 from flowshift.streamer.communities.dated import Dated
 from flowshift.streamer.communities.from_files import range_graph
 from flowshift.streamer.communities.query import Query
-from flowshift.streamer.files.history import History
+from flowshift.streamer.files.flow_history import FlowHistory
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.reader import read_table
 from flowshift.streamer.notebook.backtests import BacktestResult, Judge, incidents_of
 from flowshift.streamer.notebook.frames import Frame, as_html, from_rows, to_arrow
-from flowshift.streamer.notebook.groups import Communities, Comparison, Lineage
+from flowshift.streamer.notebook.groups import CommunityFrames, ComparisonFrames, LineageFrames
 from flowshift.streamer.notebook.keywords import changed, flow_errors, in_keywords, read_keywords
-from flowshift.streamer.notebook.record import Records, StreamRecord, Stretch
+from flowshift.streamer.notebook.traces import StreamTrace, Stretch, Traces
 from flowshift.streamer.pipeline.runner import Observer, Replay
 from flowshift.streamer.replay.outputs import ReportFile
 from flowshift.streamer.replay.truth import Backtest
@@ -77,7 +77,7 @@ class Detection:
 
     def __init__(
         self,
-        history: History,
+        history: FlowHistory,
         options: FileOptions,
         settings: DetectorSettings,
         library: Implementation,
@@ -88,7 +88,7 @@ class Detection:
         self._answers = cache(Answers)  # by time limit
         for note in history.notes:
             _tell(f"Note: {note}")
-        records = Records()
+        records = Traces()
         self._replay([settings], records, _tell)
         self._records = dict(records.streams)
         self._events = {e.id: e for record in self._records.values() for e in record.events}
@@ -134,12 +134,12 @@ class Detection:
     @flow_errors()
     def communities(
         self, part: Part | None = None, *, stream: str | None = None, **search: Any
-    ) -> Communities:
+    ) -> CommunityFrames:
         """Of a segment, by default the last, or of a range (since, until).
 
         `search` is `kind`, `method`, `seed` and `seconds`, as for `flowshift communities`.
         """
-        return Communities(self._graph(part, stream), *self._search(**search), self._library)
+        return CommunityFrames(self._graph(part, stream), *self._search(**search), self._library)
 
     @flow_errors()
     def compare(
@@ -149,7 +149,7 @@ class Detection:
         *,
         stream: str | None = None,
         **search: Any,
-    ) -> Comparison:
+    ) -> ComparisonFrames:
         """Two segments or ranges. By default, the last segment and the time before it."""
         if not (isinstance(before, _Number) and isinstance(after, _Number)):
             if before is None:
@@ -159,13 +159,13 @@ class Detection:
             shelf = self._record(stream).shelf
             earlier = Dated.of(shelf.before(shelf.take(after), before))
         graphs = earlier, self._graph(after, stream)
-        return Comparison(graphs, *self._search(**search), self._library)
+        return ComparisonFrames(graphs, *self._search(**search), self._library)
 
     @flow_errors()
-    def over_time(self, *, stream: str | None = None, **search: Any) -> Lineage:
+    def over_time(self, *, stream: str | None = None, **search: Any) -> LineageFrames:
         """The communities of every segment, under ids that last."""
         chronicle = self._record(stream).shelf.chronicle()
-        return Lineage(chronicle, *self._search(**search), self._library)
+        return LineageFrames(chronicle, *self._search(**search), self._library)
 
     @flow_errors()
     def backtest(self, incidents: Any, tolerance: int = 3, **choices: Any) -> BacktestResult:
@@ -245,7 +245,7 @@ class Detection:
             raise FlowError(f"`stream` must name one of {len(self._records):,}, such as {examples}")
         return stream
 
-    def _record(self, stream: str | None) -> StreamRecord:
+    def _record(self, stream: str | None) -> StreamTrace:
         return self._records[self._name(stream)]
 
     def _graph(self, part: Part | None, stream: str | None) -> Dated:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _DRAWN = 12  # communities
 
 
-class Communities:
+class CommunityFrames:
     """`table` has a row for each community, and `members` one for each node."""
 
     def __init__(self, graph: Dated, answers: Answers, query: Query, library: Implementation):
@@ -57,7 +57,7 @@ class Communities:
         return as_html([*tables.communities_heading(self._answer), *span], self.table)
 
 
-class Comparison:
+class ComparisonFrames:
     """`changes` lists the fates of communities, and `nodes` those that moved, joined or left."""
 
     def __init__(
@@ -74,13 +74,13 @@ class Comparison:
         self.nodes = from_rows(*exports.change_rows(self._pairing), library)
 
     @cached_property
-    def before(self) -> Communities:
+    def before(self) -> CommunityFrames:
         query = self._query.model_copy(update={"kind": self._answer["kind"]})
-        return Communities(self._graphs[0], self._answers, query, self._library)
+        return CommunityFrames(self._graphs[0], self._answers, query, self._library)
 
     @cached_property
-    def after(self) -> Communities:
-        return Communities(self._graphs[1], self._answers, self._query, self._library)
+    def after(self) -> CommunityFrames:
+        return CommunityFrames(self._graphs[1], self._answers, self._query, self._library)
 
     def plot(self) -> "Figure":
         from flowshift.streamer.notebook.plots import lineage_figure
@@ -97,7 +97,7 @@ class Comparison:
         return as_html(tables.changes_heading(self._answer), self.changes, self.nodes)
 
 
-class Lineage:
+class LineageFrames:
     """`table` has a row for each community in each segment, and `members` one for each node."""
 
     def __init__(

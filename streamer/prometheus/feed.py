@@ -12,7 +12,7 @@ from flowshift.streamer.prometheus.api import Api
 from flowshift.streamer.prometheus.checks import checked_selector
 from flowshift.streamer.prometheus.meter import Meter
 from flowshift.streamer.prometheus.reader import Reader
-from flowshift.streamer.prometheus.readings import Reading
+from flowshift.streamer.prometheus.readings import PeriodReading
 from flowshift.streamer.prometheus.samples import MINUTE, SECOND
 from flowshift.streamer.prometheus.series import EVER, Names, Table
 from flowshift.streamer.prometheus.settings import PrometheusSettings
@@ -46,8 +46,8 @@ class Periods:
         return self.after(instant_in(self.buckets.zone, time) // 1000 - 1)
 
 
-class Batch(NamedTuple):
-    readings: list[Reading]
+class ReadingBatch(NamedTuple):
+    readings: list[PeriodReading]
     open_from: int  # no period that starts before this will come, or come again
 
 
@@ -71,7 +71,7 @@ class Feed:
         """The periods that start before this have had their `delay`."""
         return self.periods.start(now - self._delay)
 
-    def read(self, now: int, until: int = EVER) -> Iterator[Batch]:
+    def read(self, now: int, until: int = EVER) -> Iterator[ReadingBatch]:
         """The open periods that start before `until`. The last batch's may yet change."""
         self.meter = meter = copy.copy(self._settled)
         until = min(until, self.due_until(now))
@@ -86,7 +86,7 @@ class Feed:
                 if final > self.open_from:
                     readings = list(meter.readings(self.open_from, final))
                     self.open_from = final
-                    yield Batch(readings, final)
+                    yield ReadingBatch(readings, final)
                 meter.forget(self.open_from)
                 # After a silence, a backlog may fill in all that follows the latest sample.
                 complete = max(meter.latest_sample - _REREAD // 2, arrived - self._max_gap)
@@ -104,7 +104,7 @@ class Feed:
         revised = min(max(REVISED_PERIODS * self.periods.length - _REREAD, 0), meter.reach)
         closed = self.periods.start(self._settled.read_to - revised)
         self.open_from = max(self.open_from, min(closed, until))
-        yield Batch(readings, self.open_from)
+        yield ReadingBatch(readings, self.open_from)
 
     def _new_reader(self, end: int) -> Reader:
         start = min(self.open_from, end - self._max_gap)

@@ -16,14 +16,14 @@ import pyarrow.parquet
 from flowshift.core.data.periods import format_period
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.prometheus.feed import Periods
-from flowshift.streamer.prometheus.readings import Reading
+from flowshift.streamer.prometheus.readings import PeriodReading
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _COLUMNS = dict.fromkeys(["period", "source", "target", "count", "stream"], "string")
 
 
 def write_flow_file(
-    name: str, batches: Iterable[list[Reading]], periods: Periods, has_streams: bool
+    name: str, batches: Iterable[list[PeriodReading]], periods: Periods, has_streams: bool
 ) -> None:
     """`-` is standard output. A file is put in place only once it is whole."""
     kinds = _COLUMNS | {"count": "float64"}
@@ -55,7 +55,7 @@ def write_flow_file(
                 header = b""
 
 
-def _table(readings: list[Reading], periods: Periods) -> Any:
+def _table(readings: list[PeriodReading], periods: Periods) -> Any:
     flows = [reading.flows for reading in readings]
     owners = np.arange(len(flows)).repeat([len(each.counts) for each in flows])
     names = [format_period(periods.name(reading.start)) for reading in readings]

@@ -12,8 +12,14 @@ import msgspec
 
 from flowshift.core.errors import StateError
 from flowshift.streamer.prometheus.api import Api, QueryError
-from flowshift.streamer.prometheus.feed import MILLISECOND, REVISED_PERIODS, Batch, Feed, Periods
-from flowshift.streamer.prometheus.readings import Reading
+from flowshift.streamer.prometheus.feed import (
+    MILLISECOND,
+    REVISED_PERIODS,
+    Feed,
+    Periods,
+    ReadingBatch,
+)
+from flowshift.streamer.prometheus.readings import PeriodReading
 from flowshift.streamer.prometheus.samples import MINUTE, SECOND
 from flowshift.streamer.prometheus.settings import PrometheusSettings
 from flowshift.streamer.records.encode import pack_period
@@ -25,7 +31,7 @@ _FIRST_WAIT, _LONGEST_RETRY = 2 * SECOND, MINUTE
 _FEED_LIFE = 24 * 60 * MINUTE  # a feed remembers every name that it has seen
 
 
-class Progress(msgspec.Struct):
+class SentSoFar(msgspec.Struct):
     """What has been sent: all that a follower needs to carry on from another."""
 
     version: int
@@ -35,13 +41,13 @@ class Progress(msgspec.Struct):
     sent: dict[str, dict[int, int]] = {}  # by stream and open period, a checksum
 
     @classmethod
-    def starting(cls, settings: PrometheusSettings, since: int) -> "Progress":
+    def starting(cls, settings: PrometheusSettings, since: int) -> "SentSoFar":
         labels = settings.source_label, settings.target_label, settings.stream_label
         subject = [settings.metric, settings.filter, *labels, settings.every, settings.timezone]
         return cls(VERSION, subject, since)
 
     @classmethod
-    def load(cls, saved: bytes, settings: PrometheusSettings) -> "Progress":
+    def load(cls, saved: bytes, settings: PrometheusSettings) -> "SentSoFar":
         try:
             found = msgspec.msgpack.decode(saved, type=cls)
         except msgspec.DecodeError as error:
@@ -57,7 +63,7 @@ class Progress(msgspec.Struct):
 
 
 class News(NamedTuple):
-    periods: list[Reading]  # to send, in this order
+    periods: list[PeriodReading]  # to send, in this order
     corrections: int  # how many of them were sent before
     progress: bytes  # once they are sent
     silent_targets: int
@@ -69,7 +75,7 @@ def clock() -> int:
 
 class Follower:
     def __init__(
-        self, settings: PrometheusSettings, progress: Progress, stop: threading.Event
+        self, settings: PrometheusSettings, progress: SentSoFar, stop: threading.Event
     ) -> None:
         self._settings = settings
         self._progress = progress
@@ -108,7 +114,7 @@ class Follower:
         before, streams = self._periods.start(period - 1), self._progress.sent.values()
         return not streams or any(before in sent and period not in sent for sent in streams)
 
-    def news(self, batch: Batch, silent_targets: int) -> News:
+    def news(self, batch: ReadingBatch, silent_targets: int) -> News:
         progress, periods, corrections = self._progress, [], 0
         for reading in batch.readings:
             sent = progress.sent.setdefault(reading.stream, {})

@@ -10,7 +10,7 @@ from flowshift.streamer.common.buckets import Buckets
 from flowshift.streamer.prometheus.coverage import Coverage
 from flowshift.streamer.prometheus.estimates import USUAL_PERIODS, silences
 from flowshift.streamer.prometheus.increases import YOUNG, first_increases, follow_counters
-from flowshift.streamer.prometheus.readings import Reading, StreamSums
+from flowshift.streamer.prometheus.readings import PeriodReading, StreamSums
 from flowshift.streamer.prometheus.samples import SECOND, Samples
 from flowshift.streamer.prometheus.series import NEVER, ROW, UNSEEN, Names, Table, Target
 from flowshift.streamer.prometheus.spreading import Sums, is_long, spread, spread_by_rhythm
@@ -111,7 +111,9 @@ class Meter:
         silent: Table = rows[rows["time"] >= scraped[rows["target"]] - rows["step"] / 2]
         return silent
 
-    def readings(self, since: int, until: int, silent: Table | None = None) -> Iterator[Reading]:
+    def readings(
+        self, since: int, until: int, silent: Table | None = None
+    ) -> Iterator[PeriodReading]:
         """The known periods that start in this time, in order, with estimates for `silent`."""
         first, stop = np.searchsorted(self._edges[:-1], [since, until]).tolist()
         if first >= stop:

@@ -12,8 +12,8 @@ from flowshift.core.data.periods import format_period
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.prometheus.api import Api, QueryError
 from flowshift.streamer.prometheus.feed import REVISED_PERIODS, Feed, Periods
-from flowshift.streamer.prometheus.follower import Follower, Progress, clock
-from flowshift.streamer.prometheus.readings import Reading
+from flowshift.streamer.prometheus.follower import Follower, SentSoFar, clock
+from flowshift.streamer.prometheus.readings import PeriodReading
 from flowshift.streamer.prometheus.samples import SECOND
 from flowshift.streamer.prometheus.settings import PrometheusSettings
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Backtest:
+class PastPull:
     def __init__(self, settings: PrometheusSettings, until: date | timedelta) -> None:
         self.periods, self._now = Periods(settings), clock()
         self._api = Api(settings)
@@ -41,7 +41,7 @@ class Backtest:
         self._streams: Counter[int] = Counter()  # how many have each period
         self._estimates = 0
 
-    def batches(self, on_progress: Callable[[int], object]) -> Iterator[list[Reading]]:
+    def batches(self, on_progress: Callable[[int], object]) -> Iterator[list[PeriodReading]]:
         with closing(self._api):
             for readings, open_from in self._feed.read(self._now, self._until):
                 self._streams.update(reading.start for reading in readings)
@@ -71,7 +71,7 @@ class Backtest:
         return format_period(self.periods.name(start))
 
 
-def send(producer: "FlowProducer", readings: list[Reading], periods: Periods) -> None:
+def send(producer: "FlowProducer", readings: list[PeriodReading], periods: Periods) -> None:
     for start, stream, flows, _ in readings:
         producer.send(periods.name(start), flows, stream)
     producer.flush()
@@ -89,7 +89,7 @@ def follow(settings: PrometheusSettings, producer: "FlowProducer", stop: threadi
             raise error
         log.error("Trying again: %s", error)
 
-    for news in Follower(settings, Progress.starting(settings, since), stop).follow(on_failure):
+    for news in Follower(settings, SentSoFar.starting(settings, since), stop).follow(on_failure):
         send(producer, news.periods, periods)
         has_begun = True
         if news.periods:

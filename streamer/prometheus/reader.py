@@ -7,7 +7,13 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from flowshift.streamer.prometheus.api import Api, PassingError, TooMuchError
-from flowshift.streamer.prometheus.samples import MINUTE, SECOND, Result, Samples, samples_between
+from flowshift.streamer.prometheus.samples import (
+    MINUTE,
+    SECOND,
+    QueryResult,
+    Samples,
+    samples_between,
+)
 from flowshift.streamer.prometheus.series import Target, target_of
 
 log = logging.getLogger(__name__)
@@ -84,8 +90,8 @@ class Reader:
             self._span = max(min(int(span * growth), self._ceiling), _SHORTEST)
         return samples
 
-    def _query(self, query: str, at: int) -> Result:
-        return self._api.get("query", Result, {"query": query, "time": f"{at / SECOND:.3f}"})
+    def _query(self, query: str, at: int) -> QueryResult:
+        return self._api.get("query", QueryResult, {"query": query, "time": f"{at / SECOND:.3f}"})
 
     def _retried(self, ask: Callable[[], Answer]) -> Answer:
         for seconds in _RETRY_SECONDS:

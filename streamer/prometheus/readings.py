@@ -13,7 +13,7 @@ from flowshift.streamer.prometheus.series import EVER, UNSEEN, Table
 from flowshift.streamer.records.names import number_names, take_pairs
 
 
-class Reading(NamedTuple):
+class PeriodReading(NamedTuple):
     """One period of one stream."""
 
     start: int
@@ -52,7 +52,7 @@ class StreamSums:
         lost = last_moments(self._rows, restarts, self._counts, self._edges, step)
         self._unseen = np.concatenate([lost, self._by_column(silences)])
 
-    def reading(self, period: int) -> Reading:
+    def reading(self, period: int) -> PeriodReading:
         start, end = self._edges[period : period + 2].tolist()
         counts, sums = np.zeros(len(self._own)), self._counts
         cells = slice(*sums.indptr[period : period + 2])
@@ -69,7 +69,7 @@ class StreamSums:
             used = np.array([self._rows["pair"][is_there].min(initial=len(counts) - 1)])
         (sources, rows), (targets, columns) = self._sources, self._targets
         flows = take_pairs(Flows(sources, targets, rows, columns, _tidy(counts)), used)
-        return Reading(start, self._name, flows, is_estimate)
+        return PeriodReading(start, self._name, flows, is_estimate)
 
 
 def _numbered(names: Sequence[str]) -> tuple[list[str], Ints]:

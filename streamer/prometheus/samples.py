@@ -23,7 +23,7 @@ class Series(msgspec.Struct):
     values: msgspec.Raw = msgspec.Raw(b"[]")  # a native histogram has none
 
 
-class Result(msgspec.Struct):
+class QueryResult(msgspec.Struct):
     result: list[Series]
 
 

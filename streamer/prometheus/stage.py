@@ -17,7 +17,7 @@ from flowshift.core.errors import FlowError
 from flowshift.streamer.kafka.stage import Outbox, Record, State
 from flowshift.streamer.prometheus.api import Api, QueryError
 from flowshift.streamer.prometheus.feed import REVISED_PERIODS, Periods
-from flowshift.streamer.prometheus.follower import Follower, News, Progress, clock
+from flowshift.streamer.prometheus.follower import Follower, News, SentSoFar, clock
 from flowshift.streamer.prometheus.settings import PrometheusSettings
 from flowshift.streamer.records.encode import encode_period
 from flowshift.streamer.store.entries import Changes
@@ -66,15 +66,15 @@ class PullStage:
         self._stops.pop(partition).set()
         self.estimated.set(0)
 
-    def _progress(self, state: State) -> Progress:
+    def _progress(self, state: State) -> SentSoFar:
         if saved := state.get(_PROGRESS):
-            return Progress.load(saved, self.settings)
+            return SentSoFar.load(saved, self.settings)
         periods, now = Periods(self.settings), clock()
         since = periods.first_from(self.settings.since, now)
         if state.lost:
             since = max(since, periods.after(now - REVISED_PERIODS * periods.length))
             log.error("How far Prometheus was read is lost; going on from %s", periods.name(since))
-        return Progress.starting(self.settings, since)
+        return SentSoFar.starting(self.settings, since)
 
 
 class PullTask:

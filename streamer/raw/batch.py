@@ -12,7 +12,7 @@ from flowshift.streamer.schemas.wanted import Getters, Picked
 Problems = dict[int, FlowError]  # the first that each event has, by its row
 
 
-class Batch:
+class EventBatch:
     """An event's origin is the number of the record, or the line, that held it."""
 
     def __init__(self, fields: FieldReader) -> None:

@@ -14,14 +14,14 @@ from flowshift.core.data.flows import MAX_COUNT
 from flowshift.core.data.periods import format_period
 from flowshift.core.errors import FlowError
 from flowshift.streamer.common.buckets import SECOND, Buckets, clock_time
-from flowshift.streamer.raw.batch import Batch, Problems, mapped
+from flowshift.streamer.raw.batch import EventBatch, Problems, mapped
 from flowshift.streamer.raw.fields import FieldReader
 from flowshift.streamer.raw.measures import stream_of
-from flowshift.streamer.raw.partials import Span
+from flowshift.streamer.raw.partials import PeriodSpan
 from flowshift.streamer.raw.prefixes import Prefixes
 from flowshift.streamer.raw.settings import RawSettings
-from flowshift.streamer.raw.sums import Group, Sums
-from flowshift.streamer.raw.values import all_epoch_seconds, epoch_seconds, text_seconds
+from flowshift.streamer.raw.times import all_epoch_seconds, epoch_seconds, text_seconds
+from flowshift.streamer.raw.unsent import Group, UnsentEvents
 from flowshift.streamer.records.names import DEFAULT_STREAM, clean_names
 
 # How far an exporter's clock may run ahead of Kafka's.
@@ -86,7 +86,7 @@ class EventReader:
         self._grain = gcd(self._buckets.seconds, 900)
         self._spans = _Memo(self._span)
 
-    def add(self, sums: Sums, batch: Batch, arrivals_of: Arrivals) -> Added:
+    def add(self, sums: UnsentEvents, batch: EventBatch, arrivals_of: Arrivals) -> Added:
         columns, origins, problems = batch.table()
         every_origin, readable = origins + [origin for origin, _ in batch.unreadable], len(origins)
         for name, values in self._skips.items():
@@ -101,7 +101,9 @@ class EventReader:
         found = [(origins[row], problems[row]) for row in sorted(problems)]
         return Added(every_origin, readable - len(origins), batch.unreadable + found)
 
-    def _add(self, sums: Sums, columns: Columns, arrivals: list[int], problems: Problems) -> None:
+    def _add(
+        self, sums: UnsentEvents, columns: Columns, arrivals: list[int], problems: Problems
+    ) -> None:
         settings, grain = self.settings, self._grain
         seconds = self._all_seconds(columns[settings.time], arrivals, problems)
         amounts = self._amounts(columns, problems)
@@ -170,10 +172,10 @@ class EventReader:
                 problems.setdefault(row, missing if is_missing else FlowError(problem))
         return amounts
 
-    def _span(self, grain: int) -> Span:
+    def _span(self, grain: int) -> PeriodSpan:
         start = self._buckets.start(grain * self._grain * SECOND)
         name = str(format_period(self._buckets.name(start)))
-        return Span(start // SECOND, self._buckets.end(start) // SECOND, name)
+        return PeriodSpan(start // SECOND, self._buckets.end(start) // SECOND, name)
 
     def _node(self, side: str, value: str | int | None) -> str:
         prefix = self._prefixes.node(value) if self._prefixes and isinstance(value, str) else None

@@ -17,20 +17,20 @@ from flowshift.core.data.periods import parse_period
 from flowshift.core.errors import FlowError
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.common.validation import mistakes
-from flowshift.streamer.files.history import History, StreamPeriod
+from flowshift.streamer.files.flow_history import FlowHistory, StreamPeriod
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.reader import history_of, read_flows
 from flowshift.streamer.files.sources import list_sources, plain_errors
 from flowshift.streamer.files.table import Remarks, Source
-from flowshift.streamer.raw.batch import Batch
+from flowshift.streamer.raw.batch import EventBatch
 from flowshift.streamer.raw.event_files import Place, holds_events, read_values
 from flowshift.streamer.raw.events import MAX_AHEAD_SECONDS, EventReader
 from flowshift.streamer.raw.measures import measure_of, stream_of
-from flowshift.streamer.raw.partials import Piece, Span
+from flowshift.streamer.raw.partials import PeriodSpan, Piece
 from flowshift.streamer.raw.sampling import Rates
 from flowshift.streamer.raw.settings import RawSettings
-from flowshift.streamer.raw.sums import Sums
 from flowshift.streamer.raw.tally import Tally
+from flowshift.streamer.raw.unsent import UnsentEvents
 from flowshift.streamer.raw.windows import STRAY_DISTANCE, is_far
 from flowshift.streamer.records.limits import MAX_RECORD_BYTES
 from flowshift.streamer.records.names import DEFAULT_STREAM
@@ -45,7 +45,7 @@ def read_flows_or_events(
     options: FileOptions,
     raw: RawSettings | None,
     on_rows: Callable[[int], object] = lambda rows: None,
-) -> History:
+) -> FlowHistory:
     """`read_flows`, unless the files have the fields that `[raw]` names."""
     if raw is None or options.wide or options.rows_are_targets or options.no_header:
         return read_flows(paths, options, on_rows=on_rows)
@@ -92,7 +92,7 @@ def _read(
     raw: RawSettings,
     remarks: Remarks,
     on_rows: Callable[[int], object],
-) -> History:
+) -> FlowHistory:
     # As for any file without streams, --stream gives the name.
     own_name = options.stream and options.stream.removesuffix(
         stream_of("", measure_of(options.stream, raw.measures))
@@ -124,8 +124,8 @@ class _Summer:
         self._reader, self._only, self._remarks, self._on_rows = reader, only, remarks, on_rows
         self._clock, self._now = 0, int(time.time())
         self._rates = Rates({})
-        self._sizes: defaultdict[str, Counter[Span]] = defaultdict(Counter)
-        self._lone: dict[tuple[str, Span], Tally] = {}  # periods with one event so far
+        self._sizes: defaultdict[str, Counter[PeriodSpan]] = defaultdict(Counter)
+        self._lone: dict[tuple[str, PeriodSpan], Tally] = {}  # periods with one event so far
 
     def periods(self, sources: list[Source], options: FileOptions) -> Iterator[StreamPeriod]:
         for source in sources:
@@ -135,8 +135,8 @@ class _Summer:
                         yield from self._pieces(sums)
         yield from self._lone_events()
 
-    def _next_sums(self, values: Iterator[tuple[Picked, int]], place: Place) -> Sums | None:
-        sums, batch, line, size = Sums(), Batch(self._reader.fields), None, 0
+    def _next_sums(self, values: Iterator[tuple[Picked, int]], place: Place) -> UnsentEvents | None:
+        sums, batch, line, size = UnsentEvents(), EventBatch(self._reader.fields), None, 0
         for value, line in islice(values, _BATCH_LINES):
             batch.add(value, line)
             if isinstance(value, bytes) and (size := size + len(value)) > MAX_RECORD_BYTES:
@@ -162,8 +162,8 @@ class _Summer:
         self._clock = clock
         return arrivals
 
-    def _pieces(self, sums: Sums) -> Iterator[StreamPeriod]:
-        tallies: defaultdict[tuple[str, Span], Tally] = defaultdict(Tally)
+    def _pieces(self, sums: UnsentEvents) -> Iterator[StreamPeriod]:
+        tallies: defaultdict[tuple[str, PeriodSpan], Tally] = defaultdict(Tally)
         for _, same_second in groupby(sums.pieces(), attrgetter("arrival")):
             pieces = list(filter(self._is_wanted, same_second))
             self._rates.fill_in(pieces)

@@ -4,7 +4,7 @@ from math import inf
 
 from msgspec import Struct
 
-from flowshift.streamer.raw.partials import Span
+from flowshift.streamer.raw.partials import PeriodSpan
 
 _STRIDES = 2  # shuffled history may make one by chance
 
@@ -15,7 +15,7 @@ class Headway(Struct, array_like=True):
     arrival: int | None = None  # when that period's first event came
     strides: int = 0  # how many in a row kept pace
 
-    def note(self, span: Span, now: int, stride: float) -> None:
+    def note(self, span: PeriodSpan, now: int, stride: float) -> None:
         if span.start <= self.newest:
             return
         self.newest = span.start
@@ -26,7 +26,7 @@ class Headway(Struct, array_like=True):
             self.strides = self.strides + 1 if took / 2 <= advanced <= 2 * took else 0
         self.start, self.arrival = span.start, now
 
-    def passed(self, span: Span) -> float:
+    def passed(self, span: PeriodSpan) -> float:
         """When the feed, going steadily, left this period behind. Infinite if it has not."""
         if self.arrival is None or self.strides < _STRIDES or span.start >= self.start:
             return inf

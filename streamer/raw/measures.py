@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Mapping
 
 from msgspec import Struct
 
-from flowshift.streamer.raw.partials import Span
+from flowshift.streamer.raw.partials import PeriodSpan
 
 _SEPARATOR = ":"
 
@@ -28,7 +28,7 @@ def has_ended(stream: str, measures: Collection[str], streams: Container[str]) -
     return "" not in measures or stream.rpartition(_SEPARATOR)[0] in streams
 
 
-class Coverage(Struct):
+class PartitionMeasures(Struct):
     """What each raw partition is summed into. Instances take up new settings one at a time."""
 
     version: int = 1
@@ -43,7 +43,7 @@ class Coverage(Struct):
         self.names.update(measures)
         return True
 
-    def is_whole(self, stream: str, span: Span, grace: float) -> bool:
+    def is_whole(self, stream: str, span: PeriodSpan, grace: float) -> bool:
         """False if its measure has been given up, or began while the period was filling."""
         measure = measure_of(stream, self.names)
         starts = [each[measure] for each in self.since.values() if measure in each]

@@ -16,13 +16,13 @@ import msgspec
 
 from flowshift.core.errors import FlowError, StateError
 from flowshift.streamer.kafka.stage import Headers, Outbox, Record, State
-from flowshift.streamer.raw.measures import Coverage, measure_of
+from flowshift.streamer.raw.measures import PartitionMeasures, measure_of
 from flowshift.streamer.raw.merger import MEMORY_BYTES, Merger, Outcome
 from flowshift.streamer.raw.metrics import RawMetrics
 from flowshift.streamer.raw.pages import PAGE_PREFIX, Pages
 from flowshift.streamer.raw.partials import Partial
 from flowshift.streamer.raw.settings import RawSettings
-from flowshift.streamer.raw.windows import STRAY_DISTANCE, Rule
+from flowshift.streamer.raw.windows import STRAY_DISTANCE, ClosingRule
 from flowshift.streamer.records.encode import encode_period
 from flowshift.streamer.records.limits import MAX_STREAMS
 from flowshift.streamer.store.entries import Changes
@@ -59,7 +59,9 @@ class MergeStage:
     def __init__(
         self, settings: RawSettings, partials_topic: str, periods_topic: str, metrics: RawMetrics
     ) -> None:
-        self.rule = Rule(settings.grace.total_seconds(), settings.idle.total_seconds(), edition=2)
+        self.rule = ClosingRule(
+            settings.grace.total_seconds(), settings.idle.total_seconds(), edition=2
+        )
         self.further_measures = list(settings.weights)[1:]
         self.partials_topic = partials_topic
         self.periods_topic = periods_topic
@@ -86,10 +88,10 @@ class MergeTask:
         self._orphans: list[str] = []
         self._offset = -1
         self._pages = Pages(state.get)
-        self._coverage, self._is_coverage_new = Coverage(), False
+        self._coverage, self._is_coverage_new = PartitionMeasures(), False
         try:
             if saved := state.get(_COVERAGE):
-                self._coverage = msgspec.msgpack.decode(saved, type=Coverage)
+                self._coverage = msgspec.msgpack.decode(saved, type=PartitionMeasures)
             self._merger = self._restore()
             self._lost_at = int(state.get(_LOST_AT) or 0)
         except _DAMAGE as error:

@@ -10,11 +10,11 @@ from typing import Literal, Self
 import msgspec
 
 from flowshift.streamer.raw.pages import Pages
-from flowshift.streamer.raw.partials import Partial, Piece, Span
+from flowshift.streamer.raw.partials import Partial, PeriodSpan, Piece
 from flowshift.streamer.raw.sampling import KnownRate, Rates
 from flowshift.streamer.raw.tally import Tally
-from flowshift.streamer.raw.waiting import Waiting
-from flowshift.streamer.raw.windows import Rule, SavedWindows, Windows
+from flowshift.streamer.raw.waiting import WaitingPieces
+from flowshift.streamer.raw.windows import ClosingRule, SavedWindows, Windows
 from flowshift.streamer.records.limits import MAX_STREAMS
 
 Fate = Literal["used", "late", "stray", "too_many_streams"]
@@ -32,14 +32,14 @@ class Outcome:
 
     fate: Fate
     stream: str
-    span: Span
+    span: PeriodSpan
     events: int
     tally: Tally
 
 
 class _Saved(msgspec.Struct):
     version: Literal[1, 2]
-    rule: Rule
+    rule: ClosingRule
     clock: int | None
     marks: dict[int, int]
     waiting: dict[int, list[bytes]]
@@ -53,14 +53,14 @@ class _Saved(msgspec.Struct):
 class Merger:
     """The same calls always give the same outcomes, which is how its journal is replayed."""
 
-    def __init__(self, rule: Rule, pages: Pages) -> None:
+    def __init__(self, rule: ClosingRule, pages: Pages) -> None:
         self.clock: int | None = None  # all that arrived before this has been placed
         self.is_behind = False  # it needs pages to go on, and `resume` reads those
         self.open_periods = 0
         self._rule, self._pages = rule, pages
         self._marks: dict[int, int] = {}
         self._mark: int | None = None  # every partition has sent all that arrived before this
-        self._waiting = Waiting(pages, {}, [])
+        self._waiting = WaitingPieces(pages, {}, [])
         self._rates = Rates({})
         self._streams: OrderedDict[str, Windows] = OrderedDict()  # the longest idle first
         self._alarms: list[tuple[float, str]] = []  # a heap, which may hold outdated entries
@@ -79,7 +79,7 @@ class Merger:
         """One step through a backlog, which as a whole could outgrow memory and the poll."""
         return self._advance(_STEP_BYTES)
 
-    def follow(self, rule: Rule) -> None:
+    def follow(self, rule: ClosingRule) -> None:
         self._rule = rule
         for stream in self._streams:
             self._set_alarm(stream)
@@ -187,7 +187,7 @@ class Merger:
         merger = cls(saved.rule, pages)
         merger.clock, merger._marks, merger._mark = saved.clock, saved.marks, saved.mark
         merger.is_behind = saved.mark is not None  # until a step shows otherwise
-        merger._waiting = Waiting(pages, saved.waiting, saved.put_away)
+        merger._waiting = WaitingPieces(pages, saved.waiting, saved.put_away)
         merger._rates = Rates(saved.rates)
         merger._streams.update((name, Windows.load(one)) for name, one in saved.streams.items())
         merger.open_periods = sum(map(len, merger._streams.values()))

@@ -12,7 +12,7 @@ PARTITIONS = 6
 _RECORD_BYTES = 900_000
 
 
-class Span(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
+class PeriodSpan(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
     start: int
     end: int
     name: str  # as the detector will know the period
@@ -22,7 +22,7 @@ class Piece(Struct, array_like=True, gc=False):
     """The events of one stream and period that reached one partition in the same second."""
 
     stream: str
-    span: Span
+    span: PeriodSpan
     arrival: int
     events: int
     sources: list[str]

@@ -10,13 +10,13 @@ import msgspec
 
 from flowshift.core.errors import FlowError, StateError
 from flowshift.streamer.kafka.stage import NotYetError, Outbox, Record, State
-from flowshift.streamer.raw.batch import Batch
+from flowshift.streamer.raw.batch import EventBatch
 from flowshift.streamer.raw.events import EventReader, FutureEventError
 from flowshift.streamer.raw.metrics import RawMetrics
 from flowshift.streamer.raw.partials import PARTITIONS, Partial, Piece, in_records, partition_of
-from flowshift.streamer.raw.progress import Progress
+from flowshift.streamer.raw.read_position import ReadPosition
 from flowshift.streamer.raw.settings import RawSettings
-from flowshift.streamer.raw.sums import Sums
+from flowshift.streamer.raw.unsent import UnsentEvents
 from flowshift.streamer.schemas.settings import RegistrySettings
 from flowshift.streamer.schemas.values import Values
 from flowshift.streamer.schemas.wanted import Wanted
@@ -51,7 +51,7 @@ class SplitStage:
                 before = msgspec.json.decode(saved, type=dict[str, int])
             elif floor:  # saved before there were several
                 before = {"": 0}
-        return Splitter(self, partition, Progress(self.idle, floor), before, outbox)
+        return Splitter(self, partition, ReadPosition(self.idle, floor), before, outbox)
 
     def close(self, partition: int) -> None:
         pass
@@ -62,7 +62,7 @@ class Splitter:
         self,
         stage: SplitStage,
         partition: int,
-        progress: Progress,
+        progress: ReadPosition,
         measures_before: dict[str, int],
         outbox: Outbox,
     ) -> None:
@@ -70,7 +70,7 @@ class Splitter:
         self._partition = partition
         self._progress = progress
         self._outbox = outbox
-        self._sums = Sums()
+        self._sums = UnsentEvents()
         self._held_bytes = 0
         self._unused: Counter[str] = Counter()
         self._sent_mark = 0
@@ -85,7 +85,7 @@ class Splitter:
         while records and self._new_measures:  # they begin where the old settings left off
             name = self._new_measures.pop()
             self._measures[name] = min(self._measures[name], arrivals[0])
-        pick, batch = self._stage.values.pick, Batch(self._stage.reader.fields)
+        pick, batch = self._stage.values.pick, EventBatch(self._stage.reader.fields)
         for number, record in enumerate(records):
             try:
                 batch.add(pick(record), number)
@@ -98,12 +98,12 @@ class Splitter:
             if self._held_bytes > _MAX_HELD_BYTES:
                 self._add(batch, records, arrivals)
                 self._send(mark=None)
-                batch = Batch(self._stage.reader.fields)
+                batch = EventBatch(self._stage.reader.fields)
         self._add(batch, records, arrivals)
         if records:
             self._progress.read(min(arrivals), now)
 
-    def _add(self, batch: Batch, records: Sequence[Record], arrivals: list[int]) -> None:
+    def _add(self, batch: EventBatch, records: Sequence[Record], arrivals: list[int]) -> None:
         added = self._stage.reader.add(
             self._sums, batch, lambda origins, _: [arrivals[origin] for origin in origins]
         )
@@ -147,7 +147,7 @@ class Splitter:
         shares: list[list[Piece]] = [[] for _ in range(PARTITIONS)]
         for piece in self._sums.pieces():
             shares[partition_of(piece.stream)].append(piece)
-        self._sums, self._held_bytes = Sums(), 0
+        self._sums, self._held_bytes = UnsentEvents(), 0
         self._sent_mark = mark or self._sent_mark
         partitions = max(self._stage.partition_count(), self._partition + 1)
         for number, share in enumerate(shares):

@@ -14,7 +14,7 @@ _PIECE = msgspec.msgpack.Decoder(Piece)
 _PAGE = msgspec.msgpack.Decoder(list[tuple[int, bytes]])
 
 
-class Waiting:
+class WaitingPieces:
     def __init__(
         self, pages: Pages, held: dict[int, list[bytes]], put_away: list[tuple[int, int]]
     ) -> None:

@@ -14,7 +14,7 @@ from msgspec import Struct, msgpack
 
 from flowshift.streamer.raw.headway import Headway
 from flowshift.streamer.raw.pages import Pages
-from flowshift.streamer.raw.partials import Piece, Span
+from flowshift.streamer.raw.partials import PeriodSpan, Piece
 from flowshift.streamer.raw.tally import SavedTally, Tally
 
 # One event on its own, this many periods from any other, has a wrong date.
@@ -25,7 +25,7 @@ PATIENCE = 20
 TRAILING_SECONDS, TRAILING_PERIODS = 3600, 12
 
 
-class Rule(Struct, frozen=True):
+class ClosingRule(Struct, frozen=True):
     grace: float
     idle: float
     # A journal is replayed by the rule that it was written under. 2 added the deadline in
@@ -34,7 +34,7 @@ class Rule(Struct, frozen=True):
 
 
 class SavedWindow(Struct, array_like=True):
-    span: Span
+    span: PeriodSpan
     tally: SavedTally
     events: int
     timely: int
@@ -45,7 +45,7 @@ class SavedWindow(Struct, array_like=True):
 
 @dataclass
 class Window:
-    span: Span
+    span: PeriodSpan
     tally: Tally = field(default_factory=Tally)
     events: int = 0
     timely: int = 0  # events that came before the period's end and grace
@@ -79,7 +79,7 @@ class Order(Struct, array_like=True):
     newest_before: float = -inf  # and in the last second with events before it
     broken_at: float = -inf
 
-    def note(self, span: Span, now: int) -> None:
+    def note(self, span: PeriodSpan, now: int) -> None:
         if now != self.second:
             self.second, self.newest_before, self.newest = now, self.newest, -inf
         self.newest = max(self.newest, span.start)
@@ -88,7 +88,7 @@ class Order(Struct, array_like=True):
 
 
 class SavedWindows(Struct, array_like=True):
-    closed: Span | None
+    closed: PeriodSpan | None
     order: Order
     windows: list[SavedWindow]
     headway: Headway | None = None
@@ -98,7 +98,7 @@ class SavedWindows(Struct, array_like=True):
 
 class Windows:
     def __init__(self) -> None:
-        self._closed: Span | None = None
+        self._closed: PeriodSpan | None = None
         self._order = Order()
         self._headway = Headway()
         self._oldest_since = 0  # when the oldest open period became that
@@ -117,7 +117,7 @@ class Windows:
         """All but the oldest and the newest, which are those that a live feed is filling."""
         return [self._open[start] for start in sorted(self._starts)[1:-1]]
 
-    def add(self, piece: Piece, now: int, rule: Rule) -> bool:
+    def add(self, piece: Piece, now: int, rule: ClosingRule) -> bool:
         """False if the piece is late."""
         span, self.fed_at = piece.span, now
         if self._closed and span.start <= self._closed.start:
@@ -143,7 +143,7 @@ class Windows:
             self._order.note(span, now)
         return True
 
-    def due(self, rule: Rule) -> float:
+    def due(self, rule: ClosingRule) -> float:
         """When the oldest open period closes, unless more events come."""
         if not self._starts:
             return inf
@@ -159,7 +159,7 @@ class Windows:
             return latest
         return min(latest, max(window.span.end, window.overtaken + 1) + rule.grace)
 
-    def _deadline(self, span: Span, rule: Rule) -> float:
+    def _deadline(self, span: PeriodSpan, rule: ClosingRule) -> float:
         """Keeps a sender with a wrong clock from holding up a steady feed for ever.
 
         One that merely trails the others is through with a period in the time that it lasts.
@@ -205,5 +205,5 @@ class Windows:
         return windows
 
 
-def is_far(span: Span, seconds: float) -> bool:
+def is_far(span: PeriodSpan, seconds: float) -> bool:
     return seconds > STRAY_DISTANCE * (span.end - span.start)

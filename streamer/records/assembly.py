@@ -7,7 +7,7 @@ from crc32c import crc32c
 
 from flowshift.core.data.periods import Period, format_period, instant
 from flowshift.core.errors import FlowError, StateError
-from flowshift.streamer.records.decode import Record, decode_record
+from flowshift.streamer.records.decode import PeriodRecord, decode_record
 from flowshift.streamer.records.limits import MAX_PAIRS, MAX_PERIOD_BYTES
 from flowshift.streamer.records.names import check_size, join_flows
 
@@ -51,7 +51,7 @@ class Assembler:
         """The size of the parts that are waiting."""
         return sum(sum(map(len, held.values.values())) for held in self._unfinished.values())
 
-    def add(self, value: bytes | None, record: Record | None = None) -> Record | None:
+    def add(self, value: bytes | None, record: PeriodRecord | None = None) -> PeriodRecord | None:
         """The whole period, or None while parts are missing. Raises FlowError for a bad record.
 
         `record` is the value decoded, if the caller has that already.
@@ -102,7 +102,7 @@ class Assembler:
             raise StateError(f"the saved parts of a period cannot be read: {error}") from error
         self._last_part = saved.last_part
 
-    def _hold(self, moment: int, record: Record, value: bytes) -> _Unfinished:
+    def _hold(self, moment: int, record: PeriodRecord, value: bytes) -> _Unfinished:
         if moment in self._unfinished and self._unfinished[moment].parts != record.parts:
             self._abandon(moment, f"it was sent again in {record.parts} parts")
         if self.nbytes + len(value) > self._most_bytes:
@@ -117,7 +117,7 @@ class Assembler:
         held.values[record.part] = value
         return held
 
-    def _join(self, moment: int, last: Record) -> Record:
+    def _join(self, moment: int, last: PeriodRecord) -> PeriodRecord:
         held = self._unfinished[moment]
         pieces, pairs, names = [], 0, 0
         try:
@@ -138,7 +138,7 @@ class Assembler:
             self._abandon(moment, "it went over a limit")
             raise
         del self._unfinished[moment]
-        return Record(last.period, flows)
+        return PeriodRecord(last.period, flows)
 
     def _abandon(self, moment: int, cause: str) -> None:
         held = self._unfinished.pop(moment)

@@ -16,7 +16,7 @@ from flowshift.core.data.periods import Period, instant, parse_period
 from flowshift.core.errors import FlowError
 from flowshift.streamer.records.limits import MAX_RECORD_BYTES
 from flowshift.streamer.records.names import check_size, clean_names, join_flows, number_names
-from flowshift.streamer.records.shapes import BinaryRecord, Flow, Heading, JsonRecord, Packed
+from flowshift.streamer.records.shapes import BinaryRecord, Flow, Heading, JsonRecord, PackedNumbers
 
 _JSON = msgspec.json.Decoder(JsonRecord)
 _MATRIX = msgspec.json.Decoder(list[list[float]])
@@ -26,14 +26,14 @@ _MAP_MARKERS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 
 
 @dataclass(frozen=True)
-class Record:
+class PeriodRecord:
     period: Period
     flows: Flows
     part: int = 1
     parts: int = 1
 
 
-def decode_record(value: bytes | None) -> Record:
+def decode_record(value: bytes | None) -> PeriodRecord:
     """Read a JSON or binary record.
 
     >>> decode_record(b'{"period": 7, "flows": [["a", "x", 3]]}').flows.counts
@@ -49,7 +49,7 @@ def decode_record(value: bytes | None) -> Record:
     flows = _json_flows(fields) if isinstance(fields, JsonRecord) else _binary_flows(fields)
     if any(len(set(names)) < len(names) for names in (flows.sources, flows.targets)):
         flows = join_flows([flows])
-    return Record(period, flows, part, parts)
+    return PeriodRecord(period, flows, part, parts)
 
 
 def instant_of(value: bytes | None) -> int:
@@ -133,7 +133,7 @@ def _binary_flows(fields: BinaryRecord) -> Flows:
         return _checked(fields.sources, fields.targets, *arrays)
 
 
-def _unpack(packed: Packed) -> NDArray[Any]:
+def _unpack(packed: PackedNumbers) -> NDArray[Any]:
     try:
         return np.frombuffer(packed.data, f"<{packed.type}")
     except ValueError:

@@ -11,7 +11,7 @@ from flowshift.core.data.periods import Period, format_period, parse_period
 from flowshift.core.errors import FlowError
 from flowshift.streamer.records.limits import MAX_PARTS, MAX_PERIOD_BYTES
 from flowshift.streamer.records.names import check_size, clean_names, take_pairs
-from flowshift.streamer.records.shapes import BinaryRecord, Flow, JsonRecord, Packed
+from flowshift.streamer.records.shapes import BinaryRecord, Flow, JsonRecord, PackedNumbers
 
 # Brokers and clients refuse more than about 1 MB unless told otherwise; this leaves room for a key.
 DEFAULT_RECORD_BYTES = 950_000
@@ -85,7 +85,7 @@ def _narrow(numbers: NDArray[Any]) -> NDArray[Any]:
     return numbers
 
 
-def _pack(numbers: NDArray[Any]) -> Packed:
+def _pack(numbers: NDArray[Any]) -> PackedNumbers:
     narrow = _narrow(numbers)
     code: Any = narrow.dtype.str[1:]
-    return Packed(code, narrow.astype(f"<{code}").tobytes())
+    return PackedNumbers(code, narrow.astype(f"<{code}").tobytes())

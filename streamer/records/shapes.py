@@ -31,7 +31,7 @@ class JsonRecord(Struct, omit_defaults=True):
     matrix: Raw = Raw()  # left as text until its size has been checked
 
 
-class Packed(Struct, array_like=True, forbid_unknown_fields=True):
+class PackedNumbers(Struct, array_like=True, forbid_unknown_fields=True):
     """Little-endian numbers: unsigned integers (u) or floats (f), of so many bytes each."""
 
     type: Literal["u1", "u2", "u4", "u8", "f4", "f8"]
@@ -45,8 +45,8 @@ class BinaryRecord(Struct, omit_defaults=True):
     period: Period
     sources: Names
     targets: Names
-    rows: Packed
-    columns: Packed
-    counts: Packed
+    rows: PackedNumbers
+    columns: PackedNumbers
+    counts: PackedNumbers
     part: PartNumber | None = None
     parts: PartNumber | None = None

@@ -15,7 +15,7 @@ from flowshift.core.data.periods import Period
 from flowshift.core.errors import FlowError
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions
-from flowshift.streamer.files.window import Window
+from flowshift.streamer.files.period_range import PeriodRange
 from flowshift.streamer.kafka.clients import check_connection, explain, new_consumer
 from flowshift.streamer.kafka.stage import NotYetError
 from flowshift.streamer.kafka.topics import Topics
@@ -42,7 +42,7 @@ class TopicPeriods:
         self._topic = topic
         self._stream = options.stream
         self._values = PeriodValues(settings.schema_registry)
-        self._window = Window(options)
+        self._window = PeriodRange(options)
         self._is_timed = not self._window.suits(0)
         self.room = Room(settings.stream_memory)
         self._assemblers: defaultdict[str, Assembler] = defaultdict(self.room.assembler)

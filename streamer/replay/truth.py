@@ -19,9 +19,9 @@ from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.columns import fold
 from flowshift.streamer.files.dates import DateReader, looks_like_period
 from flowshift.streamer.files.options import FileOptions
+from flowshift.streamer.files.period_range import PeriodRange
 from flowshift.streamer.files.sources import list_sources, open_tables, plain_errors
 from flowshift.streamer.files.table import AmbiguousError, Remarks, Source, Table, tidy
-from flowshift.streamer.files.window import Window
 from flowshift.streamer.records.names import clean_names
 
 _NAMES = {
@@ -34,7 +34,7 @@ _NAMES = {
 
 
 @dataclass(frozen=True)
-class Incident:
+class KnownIncident:
     start: Period
     end: Period
     stream: str | None = None  # None is every stream
@@ -49,12 +49,12 @@ class _Page:
     firsts: set[str]  # the ids of the first alerts of what it tells of
     names: set[str]
 
-    def tells_of(self, incident: Incident) -> bool:
+    def tells_of(self, incident: KnownIncident) -> bool:
         return not incident.nodes or any(map(matcher(incident.nodes), self.names))
 
 
 @dataclass
-class Tally:
+class Performance:
     """How one sensitivity did."""
 
     alerts: int = 0
@@ -73,17 +73,21 @@ class Backtest:
     """
 
     def __init__(
-        self, incidents: Sequence[Incident], variants: int, tolerance: int, options: FileOptions
+        self,
+        incidents: Sequence[KnownIncident],
+        variants: int,
+        tolerance: int,
+        options: FileOptions,
     ) -> None:
         self.incidents = incidents
-        self.tallies = [Tally() for _ in range(variants)]
+        self.tallies = [Performance() for _ in range(variants)]
         self._tolerance = tolerance
-        self._moment = Window(options).moment
+        self._moment = PeriodRange(options).moment
         self._moments: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
         self._alerts: defaultdict[tuple[str, int], dict[int, _Page]] = defaultdict(dict)
         self._ends: list[int] = []  # of the time that dated streams cover
         self._numbered: set[str] = set()
-        self._counted: set[Incident] = set()
+        self._counted: set[KnownIncident] = set()
 
     def add(self, variant: int, stream: str, result: Result) -> None:
         moment = self._moment(result.period)
@@ -139,7 +143,7 @@ class Backtest:
 
     def _spans(
         self, stream: str, moments: Sequence[int], step: int
-    ) -> Iterator[tuple[int, int, str, Incident]]:
+    ) -> Iterator[tuple[int, int, str, KnownIncident]]:
         """The first and last period, by count, in which an alert finds each incident."""
         for incident in self.incidents:
             fits = isinstance(incident.start, int) == (stream in self._numbered)
@@ -160,10 +164,10 @@ class Backtest:
                 yield first, max(first + self._tolerance - 1, end), label, incident
 
 
-def read_incidents(given: str | Source, options: FileOptions) -> list[Incident]:
+def read_incidents(given: str | Source, options: FileOptions) -> list[KnownIncident]:
     """From a table with `period` and perhaps `end`, `stream`, `nodes` and `what`, or a list."""
     path, remarks = given if isinstance(given, str) else given.name, Remarks()
-    incidents: list[Incident] = []
+    incidents: list[KnownIncident] = []
     with ExitStack() as stack, plain_errors(path):
         for source in list_sources([path], remarks, stack) if isinstance(given, str) else [given]:
             for table in open_tables(source, remarks, FileOptions()):
@@ -173,7 +177,7 @@ def read_incidents(given: str | Source, options: FileOptions) -> list[Incident]:
     return list(dict.fromkeys(incidents))
 
 
-def _incidents(table: Table, dates: DateReader) -> Iterator[Incident]:
+def _incidents(table: Table, dates: DateReader) -> Iterator[KnownIncident]:
     if not table.head:
         return
     header = [fold(cell) for cell in table.head[0][1]]
@@ -201,4 +205,4 @@ def _incidents(table: Table, dates: DateReader) -> Iterator[Incident]:
         # A name may hold a comma itself, so the whole cell counts too.
         nodes = cells.get("nodes", ""), *re.split(r"[;,|]", cells.get("nodes", ""))
         names = tuple(dict.fromkeys(filter(None, map(str.strip, nodes))))
-        yield Incident(start, end, stream, cells.get("what", ""), names)
+        yield KnownIncident(start, end, stream, cells.get("what", ""), names)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.cells import arrow_texts
-from flowshift.streamer.files.table import BATCH_ROWS, HEAD_ROWS, Batch, Row, Table
+from flowshift.streamer.files.table import BATCH_ROWS, HEAD_ROWS, CellBatch, Row, Table
 
 
 class ArrowTable(Table):
@@ -25,12 +25,12 @@ class ArrowTable(Table):
                 texts[at] = arrow_texts(column)
             yield from zip(lines, map(list, zip(*texts, strict=True)), strict=True)
 
-    def batches(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[CellBatch]:
         for field in map(self._schema.field, wanted):
             if pa.types.is_nested(field.type):
                 raise UserError(f"{self.name}: the column {field.name!r} is nested, not one value")
         for lines, columns in self._columns(BATCH_ROWS, wanted):
-            yield Batch(columns, len(lines), self._placer(lines))
+            yield CellBatch(columns, len(lines), self._placer(lines))
 
     def _columns(self, size: int, wanted: Sequence[int]) -> Iterator[tuple[range, dict[int, Any]]]:
         lines = range(1, 1)

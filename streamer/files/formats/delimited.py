@@ -16,7 +16,7 @@ from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.formats.dialect import FIELDS, find_dialect, names_in
 from flowshift.streamer.files.formats.streams import SMALL_BLOCK, Block, read_blocks, read_lines
 from flowshift.streamer.files.options import FileOptions
-from flowshift.streamer.files.table import HEAD_ROWS, Batch, Remarks, Row, Source, Table
+from flowshift.streamer.files.table import HEAD_ROWS, CellBatch, Remarks, Row, Source, Table
 
 MAX_COLUMNS = 100_000
 
@@ -45,13 +45,13 @@ class DelimitedTable(Table):
         for block in blocks:
             yield from self._parse(block, blocks)
 
-    def batches(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[CellBatch]:
         first = self.head[skip:] or list(islice(self.rows(), skip, skip + 1))
         blocks = self._blocks(first[0][0]) if first else iter([])
         for block in blocks:
             if cells := self._regular(block[1], width, wanted):
                 columns = {at: cells[str(at)].chunk(0) for at in wanted}
-                yield Batch(columns, len(cells), partial(self._find, block))
+                yield CellBatch(columns, len(cells), partial(self._find, block))
             else:
                 yield from self._gather(self._parse(block, blocks), width, wanted)
 

@@ -10,7 +10,15 @@ import msgspec
 
 from flowshift.streamer.files.formats.streams import read_blocks, read_lines
 from flowshift.streamer.files.options import FileOptions
-from flowshift.streamer.files.table import HEAD_ROWS, Batch, Remarks, Row, Source, Table, cell_text
+from flowshift.streamer.files.table import (
+    HEAD_ROWS,
+    CellBatch,
+    Remarks,
+    Row,
+    Source,
+    Table,
+    cell_text,
+)
 
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
 
@@ -32,7 +40,7 @@ class JsonLinesTable(Table):
         for line, fields in self._objects():
             yield line, [cell_text(fields.get(key)) for key in self._keys]
 
-    def batches(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[CellBatch]:
         keys = {f"at{position}": self._keys[position] for position in wanted}
         fields = [(name, str | int | float | None, None) for name in keys]
         decoder = msgspec.json.Decoder(msgspec.defstruct("Row", fields, rename=keys, gc=False))
@@ -45,7 +53,7 @@ class JsonLinesTable(Table):
                 good = dict(self._decode(enumerate(texts, start), decoder, self.remarks))
                 lines, rows = list(good), list(good.values())
             columns = {at: list(map(attrgetter(f"at{at}"), rows)) for at in wanted}
-            yield Batch(columns, len(rows), self._placer(lines))
+            yield CellBatch(columns, len(rows), self._placer(lines))
 
     def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Bad rows are counted by `batches` alone."""

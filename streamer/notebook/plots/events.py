@@ -15,7 +15,7 @@ from matplotlib.ticker import EngFormatter
 from flowshift.core.data.periods import Period, format_period
 from flowshift.core.events import Event, HeatMap
 from flowshift.streamer.notebook.plots.canvas import BAND, INK, QUIET, Picture, label, styled
-from flowshift.streamer.notebook.record import StreamRecord
+from flowshift.streamer.notebook.traces import StreamTrace
 
 _MARKS = {"change": ("#c8321c", "o"), "volume": ("#7b4bc4", "D"), "reverted": ("#1d7a46", "v")}
 _ACCENT = "#1f7a8c"
@@ -23,7 +23,7 @@ _CONTEXT = 30  # periods on each side of an event
 _MOST_RATIO = 8
 
 
-def timeline_figure(record: StreamRecord, stream: str) -> Figure:
+def timeline_figure(record: StreamTrace, stream: str) -> Figure:
     with styled():
         figure = Picture(
             11, 4.6, "Flows and alerts" + ("" if stream == "default" else f": {stream}")
@@ -58,7 +58,7 @@ def timeline_figure(record: StreamRecord, stream: str) -> Figure:
         return figure
 
 
-def _draw_segments(upper: Axes, lower: Axes, record: StreamRecord, places: Any) -> None:
+def _draw_segments(upper: Axes, lower: Axes, record: StreamTrace, places: Any) -> None:
     first = 0
     for number, stretch in enumerate(record.stretches()):
         left, right = places[first], places[min(first + stretch.periods, len(places) - 1)]
@@ -70,7 +70,7 @@ def _draw_segments(upper: Axes, lower: Axes, record: StreamRecord, places: Any) 
             upper.text((left + right) / 2, 0.03, str(stretch.segment), color=QUIET, **where)
 
 
-def event_figure(event: Event, record: StreamRecord) -> Figure:
+def event_figure(event: Event, record: StreamTrace) -> Figure:
     with styled():
         title = f"{format_period(event.period)}: {event.summary}"
         if not (heat_map := event.heat_map):
@@ -85,7 +85,7 @@ def event_figure(event: Event, record: StreamRecord) -> Figure:
         return figure
 
 
-def _draw_course(axes: Axes, event: Event, record: StreamRecord) -> None:
+def _draw_course(axes: Axes, event: Event, record: StreamTrace) -> None:
     """The incident's leading flows against their forecast, or else the stream's total."""
     row = record.periods.index(event.period)
     near = slice(max(row - _CONTEXT, 0), row + _CONTEXT + 1)

@@ -17,7 +17,7 @@ from flowshift.streamer.pipeline.live import LivePipeline
 from flowshift.streamer.pipeline.room import Room
 from flowshift.streamer.prometheus.api import Api
 from flowshift.streamer.prometheus.feed import Feed, Periods
-from flowshift.streamer.prometheus.follower import Follower, Progress
+from flowshift.streamer.prometheus.follower import Follower, SentSoFar
 from flowshift.streamer.prometheus.samples import MINUTE, SECOND
 from flowshift.streamer.prometheus.settings import PrometheusSettings
 from flowshift.streamer.settings import load_settings
@@ -30,11 +30,11 @@ PERIOD, DAY = 5 * MINUTE, 1440 * MINUTE
 class Live:
     def __init__(self, settings):
         self.settings, self.sent = settings, []
-        self.saved = msgspec.msgpack.encode(Progress.starting(settings, START))
+        self.saved = msgspec.msgpack.encode(SentSoFar.starting(settings, START))
         self.restart()
 
     def restart(self):
-        progress, stop = Progress.load(self.saved, self.settings), threading.Event()
+        progress, stop = SentSoFar.load(self.saved, self.settings), threading.Event()
         self.feed = Feed(Api(self.settings), self.settings, progress.open_from, stop)
         self.follower = Follower(self.settings, progress, stop)
 
@@ -125,17 +125,17 @@ def test_a_backlog_of_hours_is_waited_for(server):
 
 
 def test_other_settings_carry_on_after_the_last_period_that_was_sent():
-    progress = Progress.starting(calls_settings(), START)
+    progress = SentSoFar.starting(calls_settings(), START)
     progress.sent, progress.sent_to = {"default": {START + 4 * PERIOD: 1}}, START + 5 * PERIOD
     saved = msgspec.msgpack.encode(progress)
-    assert Progress.load(saved, calls_settings(token="new")) == progress
-    changed = Progress.load(saved, calls_settings(every="15m"))
+    assert SentSoFar.load(saved, calls_settings(token="new")) == progress
+    changed = SentSoFar.load(saved, calls_settings(every="15m"))
     assert (changed.open_from, changed.sent) == (START + 6 * PERIOD, {})
-    assert Progress.load(saved, calls_settings(every="1m")).open_from == START + 5 * PERIOD
+    assert SentSoFar.load(saved, calls_settings(every="1m")).open_from == START + 5 * PERIOD
 
 
 def test_progress_in_another_format_is_refused():
-    newer = msgspec.structs.replace(Progress.starting(calls_settings(), START), version=2)
+    newer = msgspec.structs.replace(SentSoFar.starting(calls_settings(), START), version=2)
     for saved in b"?", msgspec.msgpack.encode(newer):
         with pytest.raises(StateError):
-            Progress.load(saved, calls_settings())
+            SentSoFar.load(saved, calls_settings())

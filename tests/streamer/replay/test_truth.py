@@ -6,7 +6,7 @@ from flow_files import write
 from flowshift.core.events import Event, Move, Result
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions
-from flowshift.streamer.replay.truth import Backtest, Incident, read_incidents
+from flowshift.streamer.replay.truth import Backtest, KnownIncident, read_incidents
 
 
 def judge(incidents, alerts, periods=range(100)):
@@ -25,7 +25,7 @@ def judge(incidents, alerts, periods=range(100)):
 
 
 def test_benefit_far_and_delay():
-    incidents = [Incident(at, end) for at, end in [(10, 10), (20, 20), (30, 30), (50, 59)]]
+    incidents = [KnownIncident(at, end) for at, end in [(10, 10), (20, 20), (30, 30), (50, 59)]]
     alerts = dict.fromkeys([9, 10, 11, 22, 33, 57], "change") | {12: "reverted", 70: "volume"}
     tally, delays, _ = judge(incidents, alerts)
     assert delays == [0, 2, None, 7]
@@ -36,7 +36,7 @@ def test_benefit_far_and_delay():
 def test_an_escalation_is_as_true_as_the_alerts_before_it():
     alerts = {10: "change", 20: "change 10", 30: "volume", 35: "volume 30"}
     alerts |= {48: "change", 50: "change 48", 60: "change 48"}
-    tally, delays, _ = judge([Incident(10, 10), Incident(50, 50)], alerts)
+    tally, delays, _ = judge([KnownIncident(10, 10), KnownIncident(50, 50)], alerts)
     assert (tally.alerts, tally.false, delays) == (7, 3, [0, 0])  # 30, 35 and 48
 
 
@@ -55,12 +55,17 @@ def test_only_an_alert_that_names_an_incidents_nodes_finds_it(tmp_path):
 
 
 def test_one_alert_finds_one_incident():
-    assert judge([Incident(10, 10), Incident(11, 11)], {11: "change"})[1] == [1, None]
+    assert judge([KnownIncident(10, 10), KnownIncident(11, 11)], {11: "change"})[1] == [1, None]
 
 
 def test_incidents_of_other_times_and_streams_are_not_counted():
     day = date(2024, 1, 1)
-    incidents = [Incident(-1, -1), Incident(100, 100), Incident(5, 5, "other"), Incident(day, day)]
+    incidents = [
+        KnownIncident(-1, -1),
+        KnownIncident(100, 100),
+        KnownIncident(5, 5, "other"),
+        KnownIncident(day, day),
+    ]
     assert judge(incidents, {})[1:] == ([], 4)
 
 
@@ -68,7 +73,10 @@ def test_an_incident_starts_in_the_period_that_holds_it_or_the_next_there_is():
     days = [date(2024, 1, 1) + timedelta(n) for n in range(28) if n % 7 < 5]
     late_evening, saturday = datetime(2024, 1, 3, 23, 59), date(2024, 1, 13)
     alerts = {date(2024, 1, 3): "change", date(2024, 1, 15): "change"}
-    assert judge([Incident(at, at) for at in (late_evening, saturday)], alerts, days)[1] == [0, 0]
+    assert judge([KnownIncident(at, at) for at in (late_evening, saturday)], alerts, days)[1] == [
+        0,
+        0,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from flow_files import pairs_of, read, write
 
 from flowshift.streamer.common.errors import UserError
-from flowshift.streamer.files import history
+from flowshift.streamer.files import flow_history as history
 from flowshift.streamer.files.formats import streams
 from flowshift.streamer.files.reader import read_flows
 from flowshift.streamer.records import names

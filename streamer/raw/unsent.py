@@ -17,7 +17,7 @@ from flowshift.streamer.records.sums import sum_pairs
 Group = tuple[Any, ...]
 
 
-class Sums:
+class UnsentEvents:
     def __init__(self) -> None:
         self._groups, self._nodes = numbering(), numbering()
         self._of_group: list[int] = []

@@ -19,7 +19,7 @@ from flowshift.core.events import Result
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.common.text import printable
 from flowshift.streamer.pipeline.runner import Observer
-from flowshift.streamer.replay.truth import Backtest, Tally
+from flowshift.streamer.replay.truth import Backtest, Performance
 
 _COLOURS = {"change": "bold red", "reverted": "green", "volume": "yellow"}
 _UNWRAPPED = 10_000  # for a pipe, where each event should stay on one line
@@ -103,7 +103,7 @@ def _title(every: int | timedelta | None) -> str:
     return format_duration(every) if isinstance(every, timedelta) else f"{every:,}"
 
 
-def _figures(tally: Tally, weeks: float | None) -> dict[str, str]:
+def _figures(tally: Performance, weeks: float | None) -> dict[str, str]:
     found = [delay for _, delay in tally.delays if delay is not None]
     return {
         "Alerts": f"{tally.alerts:,}",

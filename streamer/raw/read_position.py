@@ -7,7 +7,7 @@ from math import inf
 _SETTLED_SECONDS = 3600
 
 
-class Progress:
+class ReadPosition:
     """Evidence counts only `idle` seconds after it was seen, which gives slow producers, and
     those that reconnect after an outage, time to hand in what they hold."""
 

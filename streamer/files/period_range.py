@@ -5,7 +5,7 @@ from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions
 
 
-class Window:
+class PeriodRange:
     def __init__(self, options: FileOptions) -> None:
         self._zone = parse_zone(options.timezone)
         self._bounds = [bound for bound in (options.since, options.until) if bound is not None]

@@ -23,7 +23,7 @@ class Stretch(NamedTuple):
     total: float
 
 
-class StreamRecord:
+class StreamTrace:
     def __init__(self) -> None:
         self.shelf = Shelf(BytesIO())
         self.events: list[Event] = []
@@ -60,9 +60,9 @@ class StreamRecord:
             yield Stretch(number, *span, end - start, sum(self.totals[start:end]))
 
 
-class Records(Observer):
+class Traces(Observer):
     def __init__(self) -> None:
-        self.streams: defaultdict[str, StreamRecord] = defaultdict(StreamRecord)
+        self.streams: defaultdict[str, StreamTrace] = defaultdict(StreamTrace)
 
     def add(self, variant: int, detector: Detector, result: Result) -> None:
         self.streams[detector.stream].add(detector, result)

@@ -41,7 +41,7 @@ class Chunk:
     flows: Flows
 
 
-class History:
+class FlowHistory:
     """Call `add` for every chunk, then `finish`, then iterate as often as needed."""
 
     def __init__(self, wanted: Callable[[Period], bool], pool_pairs: bool) -> None:
