@@ -72,5 +72,5 @@ class Crossing:
             "Gap in %s/%d: offset %d was next, but the partition now runs from %d to %d",
             *(self._mail.topic, number, position, first, end),
         )
-        self._instance.metrics.input_gaps.labels(self._instance.settings.topic).inc()
+        self._instance.metrics.kafka.input_gaps.labels(self._instance.settings.topic).inc()
         return first

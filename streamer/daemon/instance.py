@@ -7,10 +7,10 @@ from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.daemon.directory import Directory
 from flowshift.streamer.daemon.shelf import Shelf
 from flowshift.streamer.feedback.book import RuleBook
-from flowshift.streamer.metrics import Metrics
 from flowshift.streamer.records.limits import MAX_STREAMS
 from flowshift.streamer.settings import Settings
 from flowshift.streamer.store.tables import Store
+from flowshift.streamer.web.metrics import Metrics
 
 
 @dataclass

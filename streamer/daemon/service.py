@@ -33,7 +33,6 @@ from flowshift.streamer.kafka.holdings import Job, state_topic_of
 from flowshift.streamer.kafka.loop import TransactionalLoop
 from flowshift.streamer.kafka.stage import Stage
 from flowshift.streamer.kafka.topics import Topics
-from flowshift.streamer.metrics import Metrics
 from flowshift.streamer.prometheus.stage import PullStage
 from flowshift.streamer.raw.stages import raw_stages
 from flowshift.streamer.schemas.periods import WithSchemas
@@ -41,6 +40,7 @@ from flowshift.streamer.settings import Settings
 from flowshift.streamer.store.entries import Entries
 from flowshift.streamer.store.tables import Store
 from flowshift.streamer.web.backend import Backend
+from flowshift.streamer.web.metrics import Metrics
 from flowshift.streamer.web.server import WebServer
 
 log = logging.getLogger(__name__)
@@ -107,7 +107,9 @@ class _Daemon:
         addresses = self._server.url, self._server.link_base
         instance = Instance(settings, self._store, primer, directory, self._metrics, *addresses)
         self._instance = instance
-        self._loops = [TransactionalLoop(job, self._metrics) for job in self._jobs(instance, raw)]
+        self._loops = [
+            TransactionalLoop(job, self._metrics.kafka) for job in self._jobs(instance, raw)
+        ]
         gc.freeze()  # or each full collection would walk all of numba and FastAPI
         stop_on_signals(stop)
         _run_together([loop.run for loop in self._loops] + [each.run for each in deliveries], stop)

@@ -20,7 +20,6 @@ from flowshift.streamer.daemon.stream import Rejection, Scored, Stream
 from flowshift.streamer.demo import FLIGHTS
 from flowshift.streamer.feedback.book import RuleBook
 from flowshift.streamer.files.reader import read_flows
-from flowshift.streamer.metrics import Metrics
 from flowshift.streamer.pipeline.outcomes import failure_note
 from flowshift.streamer.pipeline.room import Room
 from flowshift.streamer.records.decode import PeriodRecord
@@ -30,6 +29,7 @@ from flowshift.streamer.store.storages import RecordedStorage
 from flowshift.streamer.store.tables import Store
 from flowshift.streamer.web.backend import Backend
 from flowshift.streamer.web.links import stream_link
+from flowshift.streamer.web.metrics import Metrics
 from flowshift.streamer.web.server import WebServer
 
 STREAM = "nyc-flights"

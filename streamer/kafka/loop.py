@@ -17,6 +17,7 @@ from flowshift.streamer.kafka import chunks
 from flowshift.streamer.kafka.clients import REFUSALS, explain
 from flowshift.streamer.kafka.holdings import Holdings, Job
 from flowshift.streamer.kafka.member import Member
+from flowshift.streamer.kafka.metrics import LoopMetrics
 from flowshift.streamer.kafka.offsets import EndWatcher, Offsets
 from flowshift.streamer.kafka.pace import Pace
 from flowshift.streamer.kafka.partition import Partition
@@ -24,7 +25,6 @@ from flowshift.streamer.kafka.restore import Restorer
 from flowshift.streamer.kafka.stage import DamagedCacheError, NotYetError, Outgoing
 from flowshift.streamer.kafka.topics import Topics
 from flowshift.streamer.kafka.transactions import Transactions
-from flowshift.streamer.metrics import Metrics
 from flowshift.streamer.store.entries import Changes
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ SLACK_SECONDS = 60
 class TransactionalLoop:
     """There is one way to recover from any failure: drop all that is not committed, and rejoin."""
 
-    def __init__(self, job: Job, metrics: Metrics) -> None:
+    def __init__(self, job: Job, metrics: LoopMetrics) -> None:
         self.job = job
         self._metrics = metrics
         self._ends = EndWatcher(job.kafka, job.topic)
@@ -89,7 +89,12 @@ class _Session:
     """The loop, for as long as its clients last."""
 
     def __init__(
-        self, job: Job, metrics: Metrics, ends: EndWatcher, stop: threading.Event, stack: ExitStack
+        self,
+        job: Job,
+        metrics: LoopMetrics,
+        ends: EndWatcher,
+        stop: threading.Event,
+        stack: ExitStack,
     ) -> None:
         self.obstacle: str | None = "joining the group"
         self._ticked_at = time.monotonic()

@@ -11,7 +11,7 @@ from prometheus_client import generate_latest
 from webbench import first_release_cache, matrices, record, run, serving, write_report
 
 from flowshift.streamer.cli.main import main
-from flowshift.streamer.metrics import Metrics
+from flowshift.streamer.web.metrics import Metrics
 
 
 def spoiled_run():

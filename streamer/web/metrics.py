@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import get_args
@@ -20,14 +20,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from flowshift.core.events import Kind
+from flowshift.streamer.kafka.metrics import SECONDS, LoopMetrics
 from flowshift.streamer.store.tables import connect_read_only
 
-REJECTION_REASONS = (
-    *("invalid", "late", "repeated", "future", "incomplete", "too_large", "failed"),
-    *("stopped", "too_many_streams"),
-)
-
-_SECONDS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
 _IF_DATED = "CASE typeof(last_period) WHEN 'text' THEN {} / 1e6 END"
 # Each gauge's name, its column of `streams`, and its help. A NULL gives no sample.
 _STREAM_GAUGES = (
@@ -50,10 +45,9 @@ class Metrics:
     def __init__(self, store_path: Path, max_streams: int) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
-        self._lag = _Lag()
+        self.kafka = LoopMetrics(registry)
         ProcessCollector(registry=registry)
         registry.register(_Streams(store_path, max_streams))
-        registry.register(self._lag)
 
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(f"flowshift_{name}", text, labels, registry=registry)
@@ -62,11 +56,10 @@ class Metrics:
             return Gauge(f"flowshift_{name}", text, labels, registry=registry)
 
         def timing(name: str, text: str, *labels: str) -> Histogram:
-            return Histogram(f"flowshift_{name}", text, labels, registry=registry, buckets=_SECONDS)
+            return Histogram(f"flowshift_{name}", text, labels, registry=registry, buckets=SECONDS)
 
         self.periods = counter("periods_total", "Periods that the detectors took in")
         self.events = counter("events_total", "Events raised", "kind")
-        self.rejected = counter("rejected_records_total", "Records sent to dead letters", "reason")
         self.repeated = counter("repeated_records_total", "Exact copies of a recent period")
         self.rewinds = counter("rewinds_total", "Times that a stream went back to score again")
         self.forwarded = counter("forwarded_records_total", "Records sent to their stream's home")
@@ -76,37 +69,9 @@ class Metrics:
         self.update_duration = timing("update_duration_seconds", "Time to score one period")
         self.loaded_streams = gauge("loaded_streams", "Streams whose detector is in memory")
         self.loaded_bytes = gauge("loaded_streams_bytes", "Estimated memory of those streams")
-        self.kafka_errors = counter("kafka_errors_total", "Returns to the last commit", "topic")
-        self.input_gaps = counter("input_gaps_total", "Times that unread input was gone", "topic")
-        self._commit_duration = timing("commit_duration_seconds", "Time to commit", "topic")
-        self._last_commit = gauge("last_commit_timestamp_seconds", "When it committed", "topic")
         # A series that is born at 1 shows no increase.
         for kind in get_args(Kind):
             self.events.labels(kind)
-        for reason in REJECTION_REASONS:
-            self.rejected.labels(reason)
-
-    def watch_topic(self, topic: str, lag: Callable[[], Mapping[int, int]]) -> None:
-        self._lag.sources[topic] = lag
-        self.kafka_errors.labels(topic)
-        self.input_gaps.labels(topic)
-
-    def note_commit(self, topic: str, seconds: float) -> None:
-        self._commit_duration.labels(topic).observe(seconds)
-        self._last_commit.labels(topic).set(time.time())
-
-
-class _Lag(Collector):
-    def __init__(self) -> None:
-        self.sources: dict[str, Callable[[], Mapping[int, int]]] = {}
-
-    def collect(self) -> Iterator[Metric]:
-        text = "Input records beyond the last commit"
-        family = GaugeMetricFamily("flowshift_lag_records", text, labels=["topic", "partition"])
-        for topic, lag in list(self.sources.items()):
-            for partition, records in lag().items():
-                family.add_metric([topic, str(partition)], records)
-        yield family
 
 
 class _Streams(Collector):

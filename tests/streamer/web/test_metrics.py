@@ -5,9 +5,10 @@ from pathlib import Path
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from flowshift.streamer.metrics import REJECTION_REASONS, Metrics
+from flowshift.streamer.kafka.metrics import REJECTION_REASONS
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.tables import Store
+from flowshift.streamer.web.metrics import Metrics
 
 AWKWARD = 'a"} 1\nup{b="\\ 東京'
 
@@ -43,6 +44,6 @@ def test_only_dated_periods_have_a_time(tmp_path):
 
 
 def test_the_manual_lists_every_metric_and_reason(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "metrics.md").read_text()
     names = [name for name in scrape(tmp_path, {}, 1) if name.startswith("flowshift")]
     assert [name for name in (*names, *REJECTION_REASONS) if f"`{name}" not in manual] == []
