@@ -14,27 +14,16 @@ import subprocess
 import sys
 import time
 from contextlib import closing
-from dataclasses import replace
-from datetime import datetime, timedelta
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 
-from flowshift.core.data.periods import instant
-from flowshift.core.events import event_id
-from flowshift.streamer.store.recorder import Recorder
-from flowshift.streamer.store.tables import Store
 from flowshift.streamer.web.report import Report
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from browser import PROGRAMS, chromium
-from webbench import events_of, matrices, run, serving
+from webbench import fill_store, matrices, run, serving
 
-STEP = timedelta(minutes=5)
-START = datetime(2024, 1, 1)
-RUN_LENGTH = 60
-PERIODS_PER_EVENT = 500
 REPEATS = 3
 
 # Notes the time at which the frame with the finished view has been painted.
@@ -46,37 +35,6 @@ const check = () => {
 };
 check();
 """
-
-
-def fill_store(path, streams, periods):
-    """Returns the id of the last change of the stream `long`."""
-    times = [START + number * STEP for number in range(RUN_LENGTH)]
-    steps = list(run("long", matrices(RUN_LENGTH - 8, 8, size=47), periods=times))
-    detector, results = steps[-1][0], [result for _, result in steps]
-    change = next(event for event in events_of(results) if event.kind == "change")
-    rhythm = {"season": detector.season, "period_step": detector.period_step}
-
-    def earlier(count):
-        for number in range(count):
-            period = START - (count - number) * STEP
-            dated = {"period": period, "detected_at": period}
-            events = []
-            if number % PERIODS_PER_EVENT == 0:
-                events = [replace(change, id=event_id("long", "change", instant(period)), **dated)]
-            yield replace(results[20 + number % 29], period=period, events=events)
-
-    with closing(Store(path)) as store:
-        recorder = Recorder(store)
-        state = SimpleNamespace(segment=detector.segment, **rhythm)
-        for index in range(streams):
-            state.stream = f"stream-{index}" if index else "long"
-            history = [*earlier(0 if index else periods - RUN_LENGTH), *results]
-            for state.periods, result in enumerate(history, 1):
-                events = [replace(event, stream=state.stream) for event in result.events]
-                recorder.record(state, replace(result, events=events))
-        recorder.save(detector)
-        recorder.commit()
-    return change.id
 
 
 def cpu_seconds(session):

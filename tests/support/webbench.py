@@ -2,8 +2,10 @@
 
 import gzip
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import Mock, patch
 
 import numpy as np
@@ -111,6 +113,41 @@ def record(path, steps):
             recorder.save(detector)
         recorder.commit()
     return results
+
+
+def fill_store(path, streams, periods):
+    """One run under many names, each with an open incident; `long` has that many periods.
+
+    Returns the id of its last change.
+    """
+    start, step, length = datetime(2024, 1, 1), timedelta(minutes=5), 60
+    times = [start + number * step for number in range(length)]
+    steps = list(run("long", matrices(length - 8, 8, size=47), periods=times))
+    detector, results = steps[-1][0], [result for _, result in steps]
+    change = next(event for event in events_of(results) if event.kind == "change")
+    rhythm = {"season": detector.season, "period_step": detector.period_step}
+
+    def earlier(count):
+        for number in range(count):
+            period = start - (count - number) * step
+            dated = {"period": period, "detected_at": period}
+            events = []
+            if number % 500 == 0:
+                events = [replace(change, id=event_id("long", "change", instant(period)), **dated)]
+            yield replace(results[20 + number % 29], period=period, events=events)
+
+    with closing(Store(path)) as store:
+        recorder = Recorder(store)
+        state = SimpleNamespace(segment=detector.segment, **rhythm)
+        for index in range(streams):
+            state.stream = f"stream-{index}" if index else "long"
+            history = [*earlier(0 if index else periods - length), *results]
+            for state.periods, result in enumerate(history, 1):
+                events = [replace(event, stream=state.stream) for event in result.events]
+                recorder.record(state, replace(result, events=events))
+        recorder.save(detector)
+        recorder.commit()
+    return change.id
 
 
 def edit_status(path, stream, **fields):
