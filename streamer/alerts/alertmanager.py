@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-import orjson
+import msgspec
 
 from flowshift.streamer.alerts.receiver import DeliveryError, Receiver
 from flowshift.streamer.alerts.records import Alert, rfc3339
 from flowshift.streamer.alerts.routes import Routes
 from flowshift.streamer.alerts.settings import ReceiverSettings
+from flowshift.streamer.common.json_text import to_json
 
 RESEND_SECONDS = 60.0
 MARGIN_SECONDS = 5.0
@@ -94,7 +95,7 @@ class Alertmanager(Receiver):
 
     def _put(self, batch: list[_Firing]) -> None:
         now = time.time()
-        body = orjson.dumps([self._describe(firing, now) for firing in batch])
+        body = to_json([self._describe(firing, now) for firing in batch])
         try:
             self._request("POST", f"{self._api}/alerts", content=body)
         except DeliveryError as error:
@@ -115,7 +116,7 @@ class Alertmanager(Receiver):
             self._firing[_name(firing.alert)] = firing
 
     def _get(self, path: str, query: Mapping[str, str]) -> Any:
-        return orjson.loads(self._request("GET", f"{self._api}/{path}", params=query))
+        return msgspec.json.decode(self._request("GET", f"{self._api}/{path}", params=query))
 
     def _labels_of(self, alert: Alert) -> dict[str, str]:
         event, found = alert.event, {"severity": alert.event.severity or "warning"}

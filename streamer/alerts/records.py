@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
 import msgspec
-import orjson
 
 from flowshift.core.events import Event
 from flowshift.core.model.timing import time_to_become_normal
 from flowshift.streamer.alerts.history import Arrival, is_history
 from flowshift.streamer.alerts.settings import DeliverySettings
+from flowshift.streamer.common.json_text import to_json
 from flowshift.streamer.kafka.stage import Headers
 
 __all__ = ["Alert", "Arrival", "alert_record", "rfc3339"]
@@ -54,7 +54,7 @@ def alert_record(
         headers["ce_url"] = link
     return (
         event.stream.encode(),
-        orjson.dumps(event.to_dict(), option=orjson.OPT_SERIALIZE_NUMPY),
+        to_json(event.to_dict()),
         [(name, text.encode()) for name, text in headers.items()],
     )
 
@@ -116,7 +116,7 @@ class Alert:
             raise ValueError("it has no ce_history header")
         history = headers["ce_history"] == b"true"
         url = (headers.get("ce_url") or b"").decode()
-        body = orjson.dumps(orjson.loads(record.value) | {"url": url}) if url else record.value
+        body = to_json(msgspec.json.decode(record.value) | {"url": url}) if url else record.value
         raised = record.timestamp / 1000
         open_for: float = _WITHOUT_AN_END
         if until := headers.get("ce_until"):

@@ -6,11 +6,10 @@ import html
 import time
 from typing import Any
 
-import orjson
-
 from flowshift.streamer.alerts.receiver import Receiver
 from flowshift.streamer.alerts.records import Alert
 from flowshift.streamer.alerts.settings import ReceiverSettings
+from flowshift.streamer.common.json_text import to_json
 
 _TITLES = {
     "silent": "Silence",
@@ -28,7 +27,7 @@ class Webhook(Receiver):
         self._as_slack = settings.kind == "slack"
 
     def send(self, alert: Alert) -> None:
-        body = orjson.dumps(slack_message(alert)) if self._as_slack else alert.body
+        body = to_json(slack_message(alert)) if self._as_slack else alert.body
         name, now = alert.event.id, str(int(time.time()))
         headers = {"idempotency-key": name, "webhook-id": name, "webhook-timestamp": now}
         if self._keys:

@@ -1,10 +1,10 @@
 """`flowshift rules`: list or undo the quiet windows and expected alerts of a running daemon."""
 
 import argparse
-import json
 from typing import Any
 from urllib.parse import quote
 
+from flowshift.streamer.common.json_text import json_line
 from flowshift.streamer.common.text import printable
 from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
 
@@ -26,17 +26,11 @@ def run(arguments: argparse.Namespace) -> int:
         client.send("DELETE", f"/api/rules/{quote(arguments.undo.strip(), safe='')}")
         print("Undone.")
         return 0
-    rules = client.get("/api/rules", limit=_ALL, ended=arguments.all or arguments.toml).json()[
-        "items"
-    ]
+    page = client.get("/api/rules", limit=_ALL, ended=arguments.all or arguments.toml)
+    rules = page.json()["items"]
+    written = _as_toml if arguments.toml else json_line if arguments.json else _line
     for rule in rules:
-        print(
-            _as_toml(rule)
-            if arguments.toml
-            else json.dumps(rule)
-            if arguments.json
-            else _line(rule)
-        )
+        print(written(rule))
     if not (rules or arguments.toml or arguments.json):
         print("There are no quiet windows or expected alerts.")
     return 0

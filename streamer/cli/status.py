@@ -1,10 +1,10 @@
 """`flowshift status`: the page's overview, in a terminal."""
 
 import argparse
-import json
 import sys
 from typing import TYPE_CHECKING, Any
 
+from flowshift.streamer.common.json_text import json_line
 from flowshift.streamer.common.text import printable
 from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
 
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     streams = listed("/api/streams")
     if arguments.json:
         for stream in streams["items"]:
-            print(json.dumps(stream))
+            print(json_line(stream))
     else:
         _show_open(listed("/api/incidents"), arguments.search)
         _show_streams(streams)

@@ -7,7 +7,7 @@ from hashlib import sha256
 from html import escape
 from pathlib import Path
 
-import orjson
+from flowshift.streamer.common.json_text import to_json
 
 STATIC = Path(__file__).with_name("static")
 _LIBRARIES = ("vendor/d3.min.js", "vendor/plot.umd.min.js")
@@ -51,7 +51,7 @@ def sign_in_page(message: str, has_token: bool) -> str:
 def _page(title: str, corner: str, locate: Callable[[str], str], is_report: bool) -> str:
     folder = "" if is_report else "./"
     modules = {path.stem: folder + locate(path.name) for path in sorted(STATIC.glob("*.js"))}
-    import_map = orjson.dumps({"imports": modules}).decode()
+    import_map = to_json({"imports": modules}).decode()
     # The browser itself refuses outside requests, inline scripts and strings set as markup.
     allowed = "data:" if is_report else f"{_allowing(_ADD_SLASH)} 'self'; connect-src 'self'"
     policy = f"require-trusted-types-for 'script'; script-src {_allowing(import_map)} {allowed}"

@@ -9,12 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-import orjson
 from pydantic import BaseModel
 
 from flowshift.core.detector import Detector
 from flowshift.core.events import Result
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.json_text import to_json
 from flowshift.streamer.communities.answers import Answers
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.tables import Store
@@ -76,9 +76,9 @@ class Report:
 def _entry(key: str, answer: Any) -> bytes:
     """Each answer is compressed by itself, and the page unpacks only those that it shows."""
     is_model = isinstance(answer, BaseModel)
-    text = answer.model_dump_json().encode() if is_model else orjson.dumps(answer)
+    text = answer.model_dump_json().encode() if is_model else to_json(answer)
     packed = b64encode(gzip.compress(text, compresslevel=6, mtime=0)).decode()
-    return orjson.dumps([key, packed]).replace(b"<", rb"\u003c")
+    return to_json([key, packed]).replace(b"<", rb"\u003c")
 
 
 def _answers(connection: sqlite3.Connection) -> Iterator[tuple[str, Any]]:
