@@ -78,7 +78,7 @@ def _of_files(arguments: argparse.Namespace, at: "Period", question: "Question")
     with read_aloud(arguments.files, file_options(arguments), raw=settings.raw) as history:
         if len(history.streams) != 1:
             raise UserError(f"there are {len(history.streams):,} streams; choose one with --stream")
-        periods = (Sent(period, flows) for _, period, flows in history.by_stream())
+        periods = (Sent(period, flows) for period, flows in history.periods_of(history.streams[0]))
         detector = Detector(settings.detector, stream=history.streams[0])
         return ask_history(detector, periods, at, question)
 

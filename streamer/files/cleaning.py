@@ -15,8 +15,8 @@ from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.cells import distinct_texts, plain_counts
 from flowshift.streamer.files.counts import CountReader
 from flowshift.streamer.files.dates import AmbiguousDateError
-from flowshift.streamer.files.flow_history import Chunk
 from flowshift.streamer.files.options import FileOptions
+from flowshift.streamer.files.pages import Chunk
 from flowshift.streamer.files.period_cells import PeriodReader
 from flowshift.streamer.files.table import (
     COMMENT_MARKS,

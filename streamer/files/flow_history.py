@@ -1,185 +1,175 @@
 """Flows in any order go in, whole periods in order come out.
 
-Rows gather in memory, and are cut into a piece for each stream and period. SQLite sorts the pieces,
-and keeps all but the last rows on disk, so memory follows the largest period and not the input.
+Rows gather in memory, and are cut into pages. SQLite keeps those, on disk once they are many, and
+sorts their periods, so memory follows the largest period and not the input.
 """
 
 import pickle
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from datetime import date, datetime, time
-from itertools import chain, groupby, pairwise
-from operator import itemgetter
-from typing import Self, cast
+from functools import cached_property
+from itertools import chain, count, groupby, repeat
+from operator import attrgetter, itemgetter
+from pathlib import Path
+from typing import NamedTuple, Self
 
-import numpy as np
+from cachetools import LRUCache
 
-from flowshift.core.data.arrays import Ints, Longs
 from flowshift.core.data.flows import Flows
-from flowshift.core.data.periods import Period, instant
+from flowshift.core.data.periods import Period
 from flowshift.core.errors import FlowError
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.files.pages import Chunk, Page, paginate, weight_of
 from flowshift.streamer.records.limits import MAX_STREAMS
-from flowshift.streamer.records.names import check_size, join_flows, join_numbered, take_pairs
-from flowshift.streamer.records.sums import sum_pairs
+from flowshift.streamer.records.names import check_size, take_pairs
+from flowshift.streamer.records.sums import sum_flows
 
-HELD_ROWS = 2_000_000  # a name weighs as much as a row, and a period as several
+HELD_ROWS = 2_000_000  # before they are sorted; and as many in the pages that are kept loaded
 
 StreamPeriod = tuple[str, Period, Flows]
-_Piece = tuple[Period, Flows, Longs]  # the last picks its rows from the flows
+
+_SCHEMA = """
+PRAGMA page_size = 65536; PRAGMA cache_size = -40000; PRAGMA journal_mode = OFF;
+CREATE TABLE pages (number INTEGER PRIMARY KEY, stream, pairs, has_time, page);
+CREATE TABLE pieces (stream, instant, page, place, PRIMARY KEY (stream, instant, page))
+    WITHOUT ROWID
+"""
+_SUMMARY = """
+CREATE TABLE streams AS SELECT stream, periods, pairs, has_time
+FROM (SELECT stream, count(DISTINCT instant) periods FROM pieces GROUP BY stream)
+JOIN (SELECT stream, sum(pairs) pairs, max(has_time) has_time FROM pages GROUP BY stream)
+USING (stream)
+"""
 
 
-@dataclass(frozen=True)
-class Chunk:
-    """Flows of any streams and periods: pair k is in `streams[stream_codes[k]]`, and so on."""
-
-    streams: Sequence[str]
-    stream_codes: Ints
-    periods: Sequence[Period]
-    period_codes: Ints
-    flows: Flows
+class StreamSize(NamedTuple):
+    periods: int
+    pairs: int  # in all of them
+    has_time: bool  # whether any is more than a date
 
 
 class FlowHistory:
-    """Call `add` for every chunk, then `finish`, then iterate as often as needed."""
+    """Call `fill` once, and then iterate as often as needed."""
 
-    def __init__(self, wanted: Callable[[Period], bool], pool_pairs: bool) -> None:
+    def __init__(self, path: Path | str = "") -> None:
+        """With a path, opens what `save` wrote."""
         self.notes: list[str] = []
         self.has_periods = True
-        self.rows = 0
-        self._wanted, self._pool_pairs = wanted, pool_pairs
-        self._is_timed: dict[str, bool] = {}  # whether a stream has a period that is no date
-        self._chunks: list[Chunk] = []
-        self._weight = 0
-        self._held: list[_Piece] = []
-        self._index = sqlite3.connect("", check_same_thread=False)  # a file that goes with it
-        self._index.executescript(
-            "PRAGMA journal_mode = OFF; CREATE TABLE pieces (stream, instant, piece)"
-        )
+        self.rows = 0  # that were read, wanted or not
+        self._database = sqlite3.connect(path, check_same_thread=False)
+
+    @cached_property
+    def sizes(self) -> dict[str, StreamSize]:
+        rows = self._database.execute("SELECT * FROM streams ORDER BY stream")
+        return {name: StreamSize(*size) for name, *size in rows}
 
     @property
     def streams(self) -> list[str]:
-        return sorted(self._is_timed)
-
-    def add(self, chunk: Chunk) -> None:
-        flows = chunk.flows
-        self.rows += len(flows.counts)
-        self._chunks.append(chunk)
-        self._weight += len(flows.counts) + len(flows.sources) + len(flows.targets)
-        self._weight += 8 * len(chunk.periods)
-        if self._weight > HELD_ROWS:
-            self._file(_packed)
-
-    def finish(self) -> None:
-        if self._chunks:
-            self._file(self._hold)
-        self._index.executescript(
-            "CREATE INDEX by_stream ON pieces (stream, instant);"
-            "CREATE INDEX by_time ON pieces (instant, stream)"
-        )
+        return list(self.sizes)
 
     def __len__(self) -> int:
-        query = "SELECT count(*) FROM (SELECT DISTINCT stream, instant FROM pieces)"
-        return int(self._index.execute(query).fetchone()[0])
+        return sum(size.periods for size in self.sizes.values())
 
     def __iter__(self) -> Iterator[StreamPeriod]:
         """In time order, with the streams interleaved."""
-        return self._periods("instant, stream")
+        return map(_with_own_names, self._periods("ORDER BY instant, stream, page"))
 
     def by_stream(self) -> Iterator[StreamPeriod]:
-        return self._periods("stream, instant")
+        return map(_with_own_names, self._periods("ORDER BY stream, instant, page"))
+
+    def periods_of(self, stream: str) -> Iterator[tuple[Period, Flows]]:
+        """The quickest way for a detector. Flows may list nodes that only nearby periods have."""
+        periods = self._periods("WHERE stream = ? ORDER BY instant, page", stream)
+        return map(itemgetter(1, 2), periods)
+
+    def save(self, path: Path) -> None:
+        """For another process."""
+        with closing(sqlite3.connect(path)) as copy:
+            copy.execute("PRAGMA synchronous = OFF")
+            self._database.backup(copy)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._index.close()
+        self._database.close()
 
-    def _file(self, keep: Callable[[_Piece], bytes | int]) -> None:
-        def rows() -> Iterator[tuple[str, int, bytes | int]]:
-            for stream, moment, piece in _cut(self._chunks):
-                if self._wanted(piece[0]):
-                    self._is_timed[stream] = self._is_timed.get(stream) or _has_time(piece[0])
-                    yield stream, moment, keep(piece)
+    def fill(
+        self, chunks: Iterable[Chunk], wanted: Callable[[Period], bool], pool_pairs: bool
+    ) -> None:
+        self._database.executescript(_SCHEMA)
+        streams: set[str] = set()
+        for held in _gathered(chunks):
+            for stream, instants, page in paginate(held, wanted, pool_pairs):
+                streams.add(stream)
+                if len(streams) > MAX_STREAMS:
+                    raise UserError(f"the input has more streams than the limit of {MAX_STREAMS:,}")
+                self._put(stream, instants, page)
+        self._database.executescript(_SUMMARY)
 
-        self._index.executemany("INSERT INTO pieces VALUES (?, ?, ?)", rows())
-        self._chunks, self._weight = [], 0
-        if len(self._is_timed) > MAX_STREAMS:
-            raise UserError(f"the input has more streams than the limit of {MAX_STREAMS:,}")
+    def _put(self, stream: str, instants: list[int], page: Page) -> None:
+        row = stream, page.edges[-1], any(map(_has_time, page.periods)), pickle.dumps(page, 5)
+        number = self._database.execute(
+            "INSERT INTO pages VALUES (NULL, ?, ?, ?, ?)", row
+        ).lastrowid
+        pieces = zip(repeat(stream), instants, repeat(number), count())
+        self._database.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?)", pieces)
 
-    def _hold(self, piece: _Piece) -> int:
-        self._held.append(piece)
-        return len(self._held) - 1
-
-    def _load(self, kept: bytes | int) -> tuple[Period, Flows]:
-        if isinstance(kept, int):
-            period, flows, rows = self._held[kept]
-            return period, take_pairs(flows, rows)
-        return cast("tuple[Period, Flows]", pickle.loads(kept))
-
-    def _periods(self, order: str) -> Iterator[StreamPeriod]:
-        rows = self._index.execute(f"SELECT * FROM pieces ORDER BY {order}, rowid")
-        for (stream, _), group in groupby(rows, itemgetter(0, 1)):
-            pieces = (self._load(row[2]) for row in group)
-            period, first = next(pieces)
-            if isinstance(period, datetime) and not self._is_timed[stream]:
+    def _periods(self, choice: str, *values: str) -> Iterator[StreamPeriod]:
+        """A period has a piece in several pages if its rows lay far apart."""
+        pages = _Pages(self._database)
+        rows = self._database.execute(f"SELECT * FROM pieces {choice}", values)
+        for (stream, _), ((*_, number, place), *more) in groupby(rows, itemgetter(0, 1)):
+            page, has_time = pages[number], self.sizes[stream].has_time
+            period, flows = page.periods[place], page.flows_of(place)
+            if isinstance(period, datetime) and not has_time:
                 period = period.date()
-            elif type(period) is date and self._is_timed[stream]:  # Excel leaves midnight unsaid
+            elif type(period) is date and has_time:  # Excel leaves midnight unsaid
                 period = datetime.combine(period, time())
             try:
-                yield stream, period, self._sum(chain([first], (flows for _, flows in pieces)))
+                if more:
+                    others = (pages[number].flows_of(place) for *_, number, place in more)
+                    flows = sum_flows(map(_trimmed, chain([flows], others)))
+                elif not page.periods[1:]:  # those that share a page are small
+                    check_size(len(flows.sources), len(flows.targets), len(flows.counts))
             except FlowError as error:
                 raise UserError(f"stream {stream!r}, period {period}: {error}") from None
-
-    def _sum(self, pieces: Iterable[Flows]) -> Flows:
-        """Pieces are pooled whenever they outgrow the sum so far."""
-        held: list[Flows] = []
-        room = HELD_ROWS
-        for piece in pieces:
-            held.append(piece)
-            if (room := room - len(piece.counts)) < 0:
-                held = [_checked(_pooled(held))]
-                room = len(held[0].counts) + HELD_ROWS
-        return _checked(_pooled(held) if self._pool_pairs or held[1:] else held[0])
+            yield stream, period, flows
 
 
-def _cut(chunks: list[Chunk]) -> Iterator[tuple[str, int, _Piece]]:
-    """The stream, the instant and the rows of each period, less those that are zero."""
-    streams, stream_codes = join_numbered([(c.streams, c.stream_codes) for c in chunks])
-    # Equal periods may be spelled with different offsets, and each stream keeps its own.
-    spellings, period_codes = join_numbered(
-        [([(p, getattr(p, "tzinfo", None)) for p in c.periods], c.period_codes) for c in chunks]
-    )
-    moments = [instant(period) for period, _ in spellings]
-    keys = np.unique(moments, return_inverse=True)[1].take(period_codes)
-    if len(streams) > 1:
-        keys += stream_codes * np.int64(len(moments))
-    keys = keys.astype(np.min_scalar_type(keys.max()))  # numpy sorts narrow integers by radix
-    order = np.arange(len(keys)) if (keys[1:] >= keys[:-1]).all() else keys.argsort(kind="stable")
-    flows, keys = join_flows([chunk.flows for chunk in chunks]), keys.take(order)
-    starts = np.append(0, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
-    firsts = stream_codes[order[starts]].tolist(), period_codes[order[starts]].tolist()
-    is_kept = (flows.counts > 0).take(order)
-    edges = [0, *np.add.reduceat(is_kept, starts, dtype=np.int32).cumsum().tolist()]
-    order = order if is_kept.all() else order[is_kept]
-    for stream, code, (start, end) in zip(*firsts, pairwise(edges), strict=True):
-        yield streams[stream], moments[code], (spellings[code][0], flows, order[start:end])
+class _Pages(LRUCache[int, Page]):
+    def __init__(self, database: sqlite3.Connection) -> None:
+        super().__init__(HELD_ROWS, attrgetter("weight"))
+        self._database = database
+
+    def __missing__(self, number: int) -> Page:
+        with self._database.blobopen("pages", "page", number, readonly=True) as blob:
+            page: Page = pickle.loads(blob.read())
+        if page.weight <= self.maxsize:
+            self[number] = page
+        return page
 
 
-def _packed(piece: _Piece) -> bytes:
-    return pickle.dumps((piece[0], _pooled([take_pairs(*piece[1:])])), protocol=5)
+def _gathered(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
+    held, weight = [], 0
+    for chunk in chunks:
+        held.append(chunk)
+        if (weight := weight + weight_of(chunk.flows, len(chunk.periods))) > HELD_ROWS:
+            yield held
+            held.clear()
+            weight = 0
+    if held:
+        yield held
 
 
-def _pooled(pieces: list[Flows]) -> Flows:
-    """Their sum, with each pair once."""
-    flows = join_flows(pieces) if pieces[1:] else pieces[0]
-    return Flows(flows.sources, flows.targets, *sum_pairs(flows.rows, flows.columns, flows.counts))
+def _trimmed(flows: Flows) -> Flows:
+    return take_pairs(flows, slice(None))
 
 
-def _checked(flows: Flows) -> Flows:
-    check_size(len(flows.sources), len(flows.targets), len(flows.counts))
-    return flows
+def _with_own_names(found: StreamPeriod) -> StreamPeriod:
+    return found[0], found[1], _trimmed(found[2])
 
 
 def _has_time(period: Period) -> bool:

@@ -18,9 +18,10 @@ from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.cleaning import Cleaner
 from flowshift.streamer.files.counts import CountReader
 from flowshift.streamer.files.dates import epoch_time, likely_format
-from flowshift.streamer.files.flow_history import Chunk, FlowHistory, StreamPeriod
+from flowshift.streamer.files.flow_history import FlowHistory, StreamPeriod
 from flowshift.streamer.files.long import LongReader
 from flowshift.streamer.files.options import FileOptions
+from flowshift.streamer.files.pages import Chunk
 from flowshift.streamer.files.period_range import PeriodRange
 from flowshift.streamer.files.sources import list_sources, open_tables, plain_errors
 from flowshift.streamer.files.table import CellBatch, Remarks, Source, Table
@@ -86,13 +87,16 @@ def _sorted(
     pool_pairs: bool,
     on_rows: Callable[[int], object] = lambda rows: None,
 ) -> FlowHistory:
-    with ExitStack() as on_failure:
-        history = on_failure.enter_context(FlowHistory(PeriodRange(options).holds, pool_pairs))
+    def counted() -> Iterator[Chunk]:
         for chunk in chunks:
             if len(chunk.flows.counts):
-                history.add(chunk)
+                history.rows += len(chunk.flows.counts)
                 on_rows(history.rows)
-        history.finish()
+                yield chunk
+
+    with ExitStack() as on_failure:
+        history = on_failure.enter_context(FlowHistory())
+        history.fill(counted(), PeriodRange(options).holds, pool_pairs)
         on_failure.pop_all()
     return history
 

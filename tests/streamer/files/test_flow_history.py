@@ -1,15 +1,18 @@
 import random
 import tracemalloc
 from collections import Counter
+from datetime import date
 
 import pytest
 from flow_files import pairs_of, read, write
 
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files import flow_history as history
+from flowshift.streamer.files import pages
 from flowshift.streamer.files.formats import streams
+from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.reader import read_flows
-from flowshift.streamer.records import names
+from flowshift.streamer.records import names, sums
 
 
 def shuffled_file(path, rows, periods=20):
@@ -34,8 +37,46 @@ def test_periods_come_whole_and_in_order_however_little_is_held(tmp_path, monkey
         assert [(period, name) for name, period, _ in found] == sorted(k[::-1] for k in expected)
 
 
+@pytest.mark.parametrize("every", [None, "1d"])
+@pytest.mark.parametrize("seed", range(4))
+def test_pages_of_any_size_give_the_same_periods(tmp_path, monkeypatch, seed, every):
+    draw = random.Random(seed).randrange
+    monkeypatch.setattr(history, "HELD_ROWS", 10 ** (2 + seed))
+    monkeypatch.setattr(pages, "PAGE_ROWS", 1 + draw(400))
+    monkeypatch.setattr(pages, "PAGE_PERIODS", 1 + draw(30))
+    monkeypatch.setattr(streams, "BLOCK_SIZE", 4096)
+    rows = [
+        (f"s{draw(2)}", date(2024, 1, 1 + draw(28)), f"a{draw(4**seed)}", f"x{draw(200)}", draw(3))
+        for _ in range(600)
+    ]
+    rows += [("zeros", date(2024, 1, day), "a", "x", 0) for day in (1, 2)]
+    lines = (",".join(map(str, row)) for row in (sorted(rows) if seed % 2 else rows))
+    path = write(tmp_path / "f.csv", "stream,period,source,target,count\n" + "\n".join(lines))
+    expected = {}
+    for stream, day, source, target, count in sorted(rows):
+        expected.setdefault((stream, day), Counter())[source, target] += count
+    with read_flows([path], FileOptions(every=every)) as found:
+        found.save(tmp_path / "saved")
+        with history.FlowHistory(tmp_path / "saved") as saved:
+            for each in (found, saved):
+                periods = [
+                    ((stream, day), pairs_of(flows))
+                    for stream in each.streams
+                    for day, flows in each.periods_of(stream)
+                ]
+                assert periods == [(key, +pairs) for key, pairs in expected.items()]
+
+
+def test_periods_with_nearly_the_same_nodes_share_their_lists_of_names(tmp_path):
+    path = write(tmp_path / "f.csv", "period,source,target,count\n1,a,x,1\n2,b,y,1\n2,a,x,1\n")
+    with read_flows([path]) as found:
+        (_, first), (_, second) = found.periods_of("default")
+    assert first.sources is second.sources and pairs_of(first) == {("a", "x"): 1}
+
+
 def test_memory_does_not_follow_the_input(tmp_path, monkeypatch):
     monkeypatch.setattr(history, "HELD_ROWS", 10_000)
+    monkeypatch.setattr(sums, "_LEAST_TO_POOL", 5_000)
     monkeypatch.setattr(streams, "BLOCK_SIZE", 2**15)
     peaks = []
     for rows in (20_000, 160_000):

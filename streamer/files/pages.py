@@ -1,0 +1,128 @@
+"""Rows are sorted, and cut into pages: a few periods of one stream, which share their names."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flowshift.core.data.arrays import Ints, Longs
+from flowshift.core.data.flows import Flows
+from flowshift.core.data.periods import Period, instant
+from flowshift.streamer.records.names import join_flows, join_numbered, take_pairs
+from flowshift.streamer.records.sums import sum_pairs
+
+# A page is stored and loaded whole. It is longer only if one period is.
+PAGE_ROWS = 20_000
+PAGE_PERIODS = 100
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Flows of any streams and periods: pair k is in `streams[stream_codes[k]]`, and so on."""
+
+    streams: Sequence[str]
+    stream_codes: Ints
+    periods: Sequence[Period]
+    period_codes: Ints
+    flows: Flows
+
+
+class Page(NamedTuple):
+    periods: list[Period]
+    edges: list[int]  # period k has the pairs from `edges[k]` up to `edges[k + 1]`
+    flows: Flows
+
+    @property
+    def weight(self) -> int:
+        return weight_of(self.flows, len(self.periods)) + 100
+
+    def flows_of(self, place: int) -> Flows:
+        """They may list names that only other periods use: the detector is quickest if the same
+        lists come again, so long as they are not far longer than the period."""
+        flows, start, end = self.flows, self.edges[place], self.edges[place + 1]
+        pairs = slice(start, end)
+        if len(flows.sources) + len(flows.targets) > 4 * (end - start) + 100:
+            return take_pairs(flows, pairs)
+        arrays = flows.rows[pairs], flows.columns[pairs], flows.counts[pairs]
+        return Flows(flows.sources, flows.targets, *arrays)
+
+
+class _Piece(NamedTuple):
+    """The rows of one stream and period."""
+
+    stream: str
+    instant: int
+    period: Period
+    rows: Longs
+
+
+def weight_of(flows: Flows, periods: int) -> int:
+    """Memory, in rows. A name weighs as much as a row, and a period as several."""
+    return len(flows.counts) + len(flows.sources) + len(flows.targets) + 8 * periods
+
+
+def paginate(
+    chunks: list[Chunk], wanted: Callable[[Period], bool], pool_pairs: bool
+) -> Iterator[tuple[str, list[int], Page]]:
+    """Each page with its stream and the instants of its periods. Rows that are zero go."""
+    flows = join_flows([chunk.flows for chunk in chunks])
+    pieces = (piece for piece in _pieces(chunks, flows) if wanted(piece.period))
+    for group in _grouped(pieces):
+        streams, instants, periods, rows = zip(*group, strict=True)
+        edges = [0, *accumulate(map(len, rows))]
+        own = take_pairs(flows, np.concatenate(rows))
+        arrays = own.rows, own.columns, own.counts
+        if pool_pairs:
+            edges, arrays = _pooled(edges, own)
+        own = Flows(tuple(own.sources), tuple(own.targets), *arrays)
+        yield streams[0], list(instants), Page(list(periods), edges, own)
+
+
+def _pieces(chunks: list[Chunk], flows: Flows) -> Iterator[_Piece]:
+    """By stream, and then by time."""
+    streams, stream_codes = join_numbered([(c.streams, c.stream_codes) for c in chunks])
+    # Equal periods may be spelled with different offsets, and each stream keeps its own.
+    spellings, period_codes = join_numbered(
+        [([(p, getattr(p, "tzinfo", None)) for p in c.periods], c.period_codes) for c in chunks]
+    )
+    moments = [instant(period) for period, _ in spellings]
+    # numpy sorts narrow integers by radix
+    narrow: Any = np.min_scalar_type(len(streams) * len(moments))
+    keys = np.unique(moments, return_inverse=True)[1].astype(narrow).take(period_codes)
+    if len(streams) > 1:
+        keys += stream_codes.astype(narrow) * len(moments)
+    if (keys[1:] >= keys[:-1]).all():
+        order, is_kept = np.arange(len(keys)), flows.counts > 0
+    else:
+        order = keys.argsort(kind="stable")
+        keys, is_kept = keys.take(order), (flows.counts > 0).take(order)
+    starts = np.append(0, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
+    firsts = stream_codes[order[starts]].tolist(), period_codes[order[starts]].tolist()
+    edges = [0, *np.add.reduceat(is_kept, starts, dtype=np.int32).cumsum().tolist()]
+    order = order if is_kept.all() else order[is_kept]
+    for stream, code, (start, end) in zip(*firsts, pairwise(edges), strict=True):
+        yield _Piece(streams[stream], moments[code], spellings[code][0], order[start:end])
+
+
+def _grouped(pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
+    group: list[_Piece] = []
+    rows = 0
+    for piece in pieces:
+        rows += len(piece.rows)
+        is_full = rows > PAGE_ROWS or len(group) == PAGE_PERIODS
+        if group and (is_full or piece.stream != group[0].stream):
+            yield group
+            group, rows = [], len(piece.rows)
+        group.append(piece)
+    if group:
+        yield group
+
+
+def _pooled(edges: list[int], flows: Flows) -> tuple[list[int], Any]:
+    """With each pair once in each period. A source counts as another in each, so one sum serves."""
+    firsts = np.arange(len(edges)) * len(flows.sources)
+    senders = firsts[:-1].repeat(np.diff(edges)) + flows.rows
+    rows, columns, counts = sum_pairs(senders, flows.columns, flows.counts)
+    return rows.searchsorted(firsts).tolist(), (rows % max(len(flows.sources), 1), columns, counts)
