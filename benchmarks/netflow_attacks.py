@@ -11,7 +11,7 @@ import tempfile
 from datetime import datetime
 from pathlib import Path
 
-import orjson
+import msgspec
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests" / "support"))
@@ -22,7 +22,7 @@ def alerts_of(site):
     """Each with the number of the period that raised it."""
     command = [sys.executable, "-m", "flowshift.streamer", "replay", "--json"]
     with tempfile.NamedTemporaryFile(suffix=".jsonl") as file:
-        file.writelines(orjson.dumps(event) + b"\n" for event in site.events())
+        file.writelines(msgspec.json.encode(event) + b"\n" for event in site.events())
         file.flush()
         lines = subprocess.check_output(
             [*command, file.name, "--config", ROOT / "config/goflow2.toml"]

@@ -1,13 +1,13 @@
 """`flowshift why`: observed against expected in one period, and why it did or did not alert."""
 
 import argparse
-import json
 from typing import TYPE_CHECKING, Any
 
 from flowshift.core.data.periods import parse_period
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
 from flowshift.streamer.cli.reading import read_aloud
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.json_text import json_line
 from flowshift.streamer.common.progress import say
 from flowshift.streamer.common.text import printable
 from flowshift.streamer.files.options import add_file_arguments, file_options
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         else _of_daemon(arguments)
     )
     print(
-        json.dumps(found) if arguments.json else printable(f"{found['period']}: {found['reason']}")
+        json_line(found) if arguments.json else printable(f"{found['period']}: {found['reason']}")
     )
     return 0
 

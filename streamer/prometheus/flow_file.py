@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
 from flowshift.core.data.periods import format_period
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.json_text import to_json
 from flowshift.streamer.prometheus.feed import Periods
 from flowshift.streamer.prometheus.readings import PeriodReading
 
@@ -40,7 +40,7 @@ def write_flow_file(
             file = stack.enter_context(pa.CompressedOutputStream(file, compression))
         if kind in (".jsonl", ".ndjson", ".json"):
             for table in tables:
-                file.write(b"".join(orjson.dumps(row) + b"\n" for row in table.to_pylist()))
+                file.write(b"".join(to_json(row) + b"\n" for row in table.to_pylist()))
         elif kind == ".parquet":
             writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, schema))
             for table in tables:

@@ -1,11 +1,12 @@
 """Label filters as users type them, and as PromQL that holds their text as text."""
 
 import ast
-import json
 import re
 import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
+
+from flowshift.streamer.common.json_text import to_json
 
 _QUOTED = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 _HEAD = rf"""\s*({_QUOTED}|[^\s=!~,{{}}"'`]+)\s*(=~|!~|!=|=)\s*"""
@@ -56,7 +57,7 @@ def selector(matchers: Iterable[Matcher]) -> str:
 
 
 def _quote(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)  # PromQL knows all of JSON's escapes
+    return to_json(text).decode()  # PromQL knows all of JSON's escapes
 
 
 def _unquote(text: str) -> str:

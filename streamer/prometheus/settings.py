@@ -1,10 +1,10 @@
 """The `[prometheus]` settings."""
 
-import json
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Annotated, Self
 
+import msgspec
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -61,7 +61,7 @@ def one_line(secret: SecretStr) -> SecretStr:
 def _listed(value: object) -> object:
     if not isinstance(value, str):
         return value
-    return json.loads(value) if value.startswith("[") else [value]
+    return msgspec.json.decode(value) if value.startswith("[") else [value]
 
 
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import orjson
-
 from flowshift.core.data.periods import format_period
 from flowshift.core.detector import Detector
 from flowshift.core.events import Result
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.json_text import to_json
 from flowshift.streamer.common.text import spreadsheet_text
 from flowshift.streamer.pipeline.runner import Observer
 
@@ -19,8 +18,7 @@ from flowshift.streamer.pipeline.runner import Observer
 class JsonEvents(Observer):
     def add(self, variant: int, detector: Detector, result: Result) -> None:
         for event in result.events:
-            line = orjson.dumps(event.to_dict(), option=orjson.OPT_SERIALIZE_NUMPY)
-            sys.stdout.buffer.write(line + b"\n")
+            sys.stdout.buffer.write(to_json(event.to_dict()) + b"\n")
             sys.stdout.buffer.flush()
 
 

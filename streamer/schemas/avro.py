@@ -1,6 +1,5 @@
 """Avro, read with the schema that it was written with."""
 
-import json
 from collections.abc import Callable, Collection
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -10,6 +9,7 @@ from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
+import msgspec
 from fastavro import parse_schema, schemaless_reader
 from fastavro.read import LOGICAL_READERS
 
@@ -109,10 +109,19 @@ def _inside(record: dict[str, Any], keys: list[str]) -> Any:
 def _parse(schema: Schema, keys: Collection[str]) -> Any:
     named: dict[str, Any] = {}
     for text in (*schema.imports.values(), schema.text):
-        definition = json.loads(text, object_hook=lambda part: _adapt(part, keys))
+        definition = _adapted(msgspec.json.decode(text), keys)
         # A registry takes defaults that the specification does not, and a reader needs none.
         parsed = parse_schema(definition, named, _ignore_default_error=True)
     return parsed
+
+
+def _adapted(part: Any, keys: Collection[str]) -> Any:
+    """With `_adapt` applied to every object in it, the innermost first."""
+    if isinstance(part, list):
+        return [_adapted(each, keys) for each in part]
+    if isinstance(part, dict):
+        return _adapt({name: _adapted(each, keys) for name, each in part.items()}, keys)
+    return part
 
 
 def _adapt(part: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import orjson
+import msgspec
 from netflow import PERIOD, START, Site
 
 from flowshift.core import Detector
@@ -14,7 +14,7 @@ from flowshift.streamer.settings import load_settings
 def test_each_attack_raises_an_alert_that_names_the_inside_host(tmp_path):
     settings = load_settings(Path(__file__).parents[3] / "config/goflow2.toml")
     site, path = Site(0, days=2, hosts=40, flows=400), tmp_path / "flows.jsonl"
-    path.write_bytes(b"\n".join(map(orjson.dumps, site.events())))
+    path.write_bytes(b"\n".join(map(msgspec.json.encode, site.events())))
     alerts = []
     with read_flows_or_events([path], FileOptions(), settings.raw) as history:
         detectors = {name: Detector(settings.detector, stream=name) for name in history.streams}
