@@ -20,11 +20,11 @@ from flowshift.core.errors import FlowError, StateError
 from flowshift.streamer.common.errors import UnavailableError, UserError
 from flowshift.streamer.communities.query import Query
 from flowshift.streamer.communities.service import BusyError, CommunityService
+from flowshift.streamer.store.reading.queries import NotFoundError
 from flowshift.streamer.web.access import Guard
 from flowshift.streamer.web.asking_routes import asking_routes
 from flowshift.streamer.web.backend import Backend
 from flowshift.streamer.web.graph_routes import graph_routes
-from flowshift.streamer.web.history import NotFoundError
 from flowshift.streamer.web.instances import Instances, NotHereError, unavailable
 from flowshift.streamer.web.page import STATIC, live_page
 from flowshift.streamer.web.parameters import KeepEscapes

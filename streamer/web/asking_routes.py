@@ -10,11 +10,11 @@ from pydantic import Field
 from flowshift.core.answer import Question
 from flowshift.core.data.periods import parse_period
 from flowshift.streamer.common.errors import UnavailableError
+from flowshift.streamer.common.shapes import PeriodValue, Shape
 from flowshift.streamer.pipeline.asking import OutOfReachError, ask_journal
-from flowshift.streamer.store.loading import load_journal
-from flowshift.streamer.web.history import History, NotFoundError, snapshot
-from flowshift.streamer.web.parameters import STREAM_PROBLEMS, Stream
-from flowshift.streamer.web.shapes import PeriodValue, Shape
+from flowshift.streamer.store.reading.queries import NotFoundError
+from flowshift.streamer.store.reading.reader import read_store
+from flowshift.streamer.web.parameters import STREAM_PROBLEMS, StreamName
 
 _PATIENCE_SECONDS = 10
 
@@ -36,7 +36,7 @@ def asking_routes(store_path: Path) -> APIRouter:
 
     @router.get("/why")
     def why(
-        stream: Stream,
+        stream: StreamName,
         at: Annotated[str | None, Query(description="a recent period; by default the last")] = None,
         source: str | None = None,
         target: str | None = None,
@@ -46,9 +46,8 @@ def asking_routes(store_path: Path) -> APIRouter:
         if not one_at_a_time.acquire(timeout=_PATIENCE_SECONDS):
             raise UnavailableError("Other questions are being answered. Try again shortly.")
         try:
-            with snapshot(store_path) as connection:
-                History(connection, stream)
-                journal = load_journal(connection, stream)
+            with read_store(store_path) as store:
+                journal = store.stream(stream).load_journal()
                 reply = ask_journal(journal, period, Question(source or None, target or None))
         except OutOfReachError as error:
             raise NotFoundError(str(error)) from None

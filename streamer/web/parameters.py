@@ -7,7 +7,7 @@ from fastapi import Depends, Path, Query, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from flowshift.core.data.periods import instant, parse_period
-from flowshift.streamer.web.history import ALWAYS, Span
+from flowshift.streamer.store.reading.queries import ALWAYS, Stretch
 from flowshift.streamer.web.instances import Instances
 from flowshift.streamer.web.shapes import Problem
 
@@ -58,24 +58,24 @@ async def _number(
     return None if number == "open" else int(number)
 
 
-async def _window(
+async def _part(
     offset: Annotated[int, Query(ge=0, le=10**12)] = 0,
     limit: Annotated[int, Query(ge=1, le=MAX_LIMIT)] = 100,
 ) -> slice:
     return slice(offset, offset + limit)
 
 
-async def _span(
+async def _stretch(
     start: Annotated[str | None, Query(description="the first period wanted")] = None,
     end: Annotated[str | None, Query(description="the last period wanted")] = None,
-) -> Span:
+) -> Stretch:
     return (
         ALWAYS[0] if start is None else instant(parse_period(start)),
         ALWAYS[1] if end is None else instant(parse_period(end)),
     )
 
 
-Stream = Annotated[str, Depends(_stream)]
-Number = Annotated[int | None, Depends(_number)]  # None is the open segment
-Window = Annotated[slice, Depends(_window)]
-TimeSpan = Annotated[Span, Depends(_span)]
+StreamName = Annotated[str, Depends(_stream)]
+SegmentNumber = Annotated[int | None, Depends(_number)]  # None is the open segment
+ListPart = Annotated[slice, Depends(_part)]
+TimeStretch = Annotated[Stretch, Depends(_stretch)]

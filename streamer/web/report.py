@@ -1,7 +1,6 @@
 """The page as one file: its scripts, and the API's answers for every view, packed inside."""
 
 import gzip
-import sqlite3
 import time
 from base64 import b64encode
 from collections.abc import Iterator
@@ -16,15 +15,15 @@ from flowshift.core.events import Result
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.common.json_text import to_json
 from flowshift.streamer.communities.answers import Answers
+from flowshift.streamer.store.reading.queries import EVERYTHING
+from flowshift.streamer.store.reading.reader import StoreReader, read_store
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.tables import Store
-from flowshift.streamer.web.graph_history import report_answers
-from flowshift.streamer.web.history import History, snapshot
-from flowshift.streamer.web.incidents import open_page
-from flowshift.streamer.web.overview import stream_page
+from flowshift.streamer.web.overview import Overview
 from flowshift.streamer.web.page import report_page
+from flowshift.streamer.web.segment_graphs import report_answers
+from flowshift.streamer.web.stream_view import StreamView
 
-_EVERYTHING = slice(0, None)
 _TIMELINE_POINTS = 5000
 _SEARCH_SECONDS = 5  # shared among the segments, each of which gets between these two
 _LEAST_SECONDS, _MOST_SECONDS = 0.02, 0.3
@@ -64,9 +63,9 @@ class Report:
         self._recorder.commit()
         before, after = report_page(self._title)
         try:
-            with snapshot(self._store.path) as connection, path.open("wb") as file:
+            with read_store(self._store.path) as store, path.open("wb") as file:
                 file.write(before.encode(errors="replace"))
-                for index, (key, answer) in enumerate(_answers(connection)):
+                for index, (key, answer) in enumerate(_answers(store)):
                     file.write((b",\n" if index else b"[") + _entry(key, answer))
                 file.write(f"]{after}".encode())
         except OSError as error:
@@ -81,28 +80,28 @@ def _entry(key: str, answer: Any) -> bytes:
     return to_json([key, packed]).replace(b"<", rb"\u003c")
 
 
-def _answers(connection: sqlite3.Connection) -> Iterator[tuple[str, Any]]:
+def _answers(store: StoreReader) -> Iterator[tuple[str, Any]]:
     """Keyed as static/source.js looks them up."""
-    streams = stream_page(connection, _EVERYTHING)
+    overview = Overview()
+    streams = overview.streams(store, EVERYTHING)
     yield "/streams", streams
-    yield "/incidents", open_page(connection, _EVERYTHING, time.time())
-    (closed,) = connection.execute("SELECT count(*) FROM segments").fetchone()
-    share = _SEARCH_SECONDS / max(1, closed + streams.total)
+    yield "/incidents", overview.incidents(store, EVERYTHING, time.time())
+    share = _SEARCH_SECONDS / max(1, store.closed_segment_count() + streams.total)
     answers = Answers(seconds=min(max(share, _LEAST_SECONDS), _MOST_SECONDS))
     for status in streams.items:
         yield f" {status.name}", status
-        for path, answer in _stream_answers(History(connection, status.name), answers):
+        for path, answer in _stream_answers(StreamView(store.stream(status.name)), answers):
             yield f"{path} {status.name}", answer
 
 
-def _stream_answers(history: History, answers: Answers) -> Iterator[tuple[str, Any]]:
-    yield "/timeline", history.timeline(_TIMELINE_POINTS)
-    for event in history.events(_EVERYTHING).items:
-        yield f"/events/{event.id}", history.event(event.id)
-    incidents = history.incidents(_EVERYTHING)
+def _stream_answers(view: StreamView, answers: Answers) -> Iterator[tuple[str, Any]]:
+    yield "/timeline", view.timeline(_TIMELINE_POINTS)
+    for event in view.events(EVERYTHING).items:
+        yield f"/events/{event.id}", view.event(event.id)
+    incidents = view.incidents(EVERYTHING)
     yield "/incidents", incidents
     for incident in incidents.items:
-        yield f"/incidents/{incident.id}", history.incident(incident.id)
+        yield f"/incidents/{incident.id}", view.incident(incident.id)
 
-    yield "/segments", history.segments(_EVERYTHING)
-    yield from report_answers(history, answers)
+    yield "/segments", view.segments(EVERYTHING)
+    yield from report_answers(view, answers)

@@ -1,7 +1,6 @@
 """The API's quiet windows and expected alerts."""
 
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Query, Response
@@ -11,13 +10,14 @@ from flowshift.core.data.durations import Duration
 from flowshift.core.data.periods import format_period, parse_period
 from flowshift.core.rules import Quiet
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.shapes import PeriodValue, Shape
 from flowshift.streamer.common.validation import mistakes
 from flowshift.streamer.feedback.entries import Feedback
-from flowshift.streamer.store.loading import load_incident
+from flowshift.streamer.store.reading.queries import NotFoundError
 from flowshift.streamer.web.backend import Backend
-from flowshift.streamer.web.history import NotFoundError, snapshot
-from flowshift.streamer.web.parameters import PROBLEMS, STREAM_PROBLEMS, Stream, Window
-from flowshift.streamer.web.shapes import Page, PeriodValue, Problem, Shape
+from flowshift.streamer.web.parameters import PROBLEMS, STREAM_PROBLEMS, ListPart, StreamName
+from flowshift.streamer.web.shapes import Page, Problem
+from flowshift.streamer.web.stream_view import viewing
 
 _Globs = Annotated[
     list[Annotated[str, StringConstraints(min_length=1, max_length=1000)]], Field(max_length=1000)
@@ -45,7 +45,7 @@ class QuietRequest(Remark):
     nodes: _Globs | None = Field(None, description="globs; all, if it is left out")
 
 
-class Rule(Shape):
+class LiveRule(Shape):
     id: str
     kind: Literal["quiet", "expected"]
     summary: str
@@ -64,19 +64,19 @@ def rule_routes(backend: Backend) -> APIRouter:
 
     @router.get("/rules", responses=_WRITE_PROBLEMS)
     def rules(
-        window: Window,
+        part: ListPart,
         ended: Annotated[bool, Query(description="also list windows that are over")] = False,
         stream: Annotated[str | None, Query(description="only those that apply to it")] = None,
-    ) -> Page[Rule]:
+    ) -> Page[LiveRule]:
         """What people have told the daemon, newest first. Its settings' rules are not here."""
         now, entries = datetime.now(UTC), reversed(book().entries.values())
         listed = [entry for entry in entries if ended or not entry.has_ended(now)]
         listed = [entry for entry in listed if stream is None or entry.applies_to(stream)]
-        items = [_shown(entry) for entry in listed[window]]
-        return Page[Rule](items=items, total=len(listed), offset=window.start)
+        items = [_shown(entry) for entry in listed[part]]
+        return Page[LiveRule](items=items, total=len(listed), offset=part.start)
 
     @router.post("/rules/quiet", status_code=201, responses=_WRITE_PROBLEMS)
-    def quiet(asked: QuietRequest) -> Rule:
+    def quiet(asked: QuietRequest) -> LiveRule:
         """Start a quiet window, on every instance."""
         if backend.model == "paper":
             raise UserError("The `paper` model knows no quiet windows.")
@@ -89,13 +89,16 @@ def rule_routes(backend: Backend) -> APIRouter:
         status_code=201,
         responses=STREAM_PROBLEMS | _WRITE_PROBLEMS,
     )
-    def expect(stream: Stream, id: str, remark: Annotated[Remark | None, Body()] = None) -> Rule:
+    def expect(
+        stream: StreamName, id: str, remark: Annotated[Remark | None, Body()] = None
+    ) -> LiveRule:
         """Close an alert's incident, and raise none for the same move at about that size."""
         known = (
             each for each in book().entries.values() if (each.stream, each.alert) == (stream, id)
         )
         if not (entry := next(known, None)):
-            entry = _mark(backend.store_path, stream, id, remark.note if remark else "")
+            with viewing(backend.store_path, stream) as view:
+                entry = Feedback.of_alert(*view.moves(id), remark.note if remark else "")
             book().add(entry)
         return _shown(entry)
 
@@ -132,20 +135,13 @@ def _window(asked: QuietRequest) -> Quiet:
         raise UserError("; ".join(problems)) from None
 
 
-def _mark(store_path: Path, stream: str, name: str, note: str) -> Feedback:
-    with snapshot(store_path) as connection:
-        if not (found := load_incident(connection, stream, name)):
-            raise NotFoundError(f"Stream {stream!r:.80} has no event {name!r:.40}.")
-    return Feedback.of_alert(*found, note)
-
-
-def _shown(entry: Feedback) -> Rule:
+def _shown(entry: Feedback) -> LiveRule:
     saved = entry.model_dump(mode="json", include={"quiet", "expected"}, exclude_defaults=True)
     shown = entry.model_dump(include={"id", "summary", "note", "created_at", "alert"})
     if not entry.quiet:
-        return Rule(**shown, kind="expected", streams=[entry.stream], settings=saved)
+        return LiveRule(**shown, kind="expected", streams=[entry.stream], settings=saved)
     (window,) = entry.quiet
     span = {"start": format_period(window.start), "end": format_period(window.end)}
-    return Rule(
+    return LiveRule(
         **shown, **span, kind="quiet", streams=window.streams, nodes=window.nodes, settings=saved
     )

@@ -1,22 +1,20 @@
 """The API's answers. Their docstrings and descriptions become the OpenAPI document."""
 
 from datetime import datetime
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, OnErrorOmit
+from pydantic import Field
 
-from flowshift.core.events import Block, HeatMap, Kind, Node, Severity
+from flowshift.core.events import HeatMap, Severity
+from flowshift.streamer.common.shapes import Figure, PeriodValue, Shape
+from flowshift.streamer.records.alert import Alert, EventSummary, KindName
+from flowshift.streamer.store.reading.events import TrackPoint
+from flowshift.streamer.store.reading.scores import Point
+from flowshift.streamer.store.reading.streams import SegmentSummary
 
 Item = TypeVar("Item")
-PeriodValue = int | str
-# A NaN is stored as null, and history may hold some.
-Figure = Annotated[float | None, Field(description="null where it could not be computed")]
 # In the order in which they need attention.
-State = Literal["stopped", "changed", "silent", "warming_up", "steady"]
-
-
-class Shape(BaseModel):
-    model_config = ConfigDict(frozen=True)
+StreamState = Literal["stopped", "changed", "silent", "warming_up", "steady"]
 
 
 class Problem(Shape):
@@ -28,26 +26,9 @@ class Page(Shape, Generic[Item]):
     total: int = Field(description="length of the whole list")
     offset: int
 
-
-class EventSummary(Shape):
-    id: str
-    kind: Kind
-    period: PeriodValue = Field(description="where it began")
-    summary: str
-
-
-class Alert(EventSummary):
-    """An event, as the alerts topic carries it."""
-
-    stream: str
-    detected_at: PeriodValue
-    score: Figure
-    segment: int = Field(description="the segment that is open after the event")
-    blocks: list[OnErrorOmit[Block]]
-    nodes: list[OnErrorOmit[Node]]
-    resolves: str | None = Field(None, description="the alert that a `reverted` event ends")
-    escalates: str | None = Field(None, description="the first alert of an incident that has grown")
-    severity: Severity | None = Field(None, description="of every kind but `reverted`")
+    @classmethod
+    def of(cls, whole: list[Item], part: slice) -> Self:
+        return cls(items=whole[part], total=len(whole), offset=part.start)
 
 
 class EventDetail(Alert):
@@ -60,20 +41,12 @@ class EventDetail(Alert):
     context_end: PeriodValue | None
 
 
-class Sample(Shape):
-    period: PeriodValue
-    observed: Figure
-    expected: Figure
-    low: Figure = Field(description="of the usual range")
-    high: Figure
-
-
-class Incident(Shape):
+class IncidentSummary(Shape):
     """An alert, its escalations, and a volume event that was raised with it."""
 
     stream: str
     id: str = Field(description="of its first alert")
-    kind: Kind
+    kind: KindName
     severity: Severity = Field(description="the highest of its alerts'")
     state: Literal["open", "ended", "withdrawn", "settled"] = Field(
         description="`settled` is no longer open, though it was not seen to end"
@@ -86,15 +59,15 @@ class Incident(Shape):
     unit: Literal["seconds", "periods"] = Field("seconds", description="of `duration`")
     size: float | None = Field(description="the most flow that an alert found moved, in a period")
     share: float | None = Field(description="the same as a part of all flow, from 0 to 1")
-    latest: Sample | None = Field(description="its culprits' flow in the last period followed")
+    latest: TrackPoint | None = Field(description="its culprits' flow in the last period followed")
 
 
-class IncidentPage(Page[Incident]):
+class IncidentPage(Page[IncidentSummary]):
     critical: int = Field(description="how many of the whole list are")
     unreachable: list[str] = Field(description="instances whose incidents are missing here")
 
 
-class Step(EventSummary):
+class IncidentStep(EventSummary):
     detected_at: PeriodValue
     escalates: str | None = None
 
@@ -106,11 +79,11 @@ class Track(Shape):
     began: PeriodValue
     ended: PeriodValue | None = Field(description="where the flow went back, if it has")
     pooled: int = Field(description="periods in a sample, whose figures are their means")
-    samples: list[Sample]
+    samples: list[TrackPoint]
 
 
-class IncidentDetail(Incident):
-    events: list[Step] = Field(description="its alerts and their ends, oldest first")
+class IncidentDetail(IncidentSummary):
+    events: list[IncidentStep] = Field(description="its alerts and their ends, oldest first")
     tracks: list[Track]
 
 
@@ -126,7 +99,7 @@ class Failure(Shape):
 
 class StreamStatus(Shape):
     name: str
-    state: State
+    state: StreamState
     severity: Severity | None = Field(None, description="the highest of its open alerts'")
     error: str | None = Field(description="why the stream is stopped")
     failure: Failure | None = None
@@ -141,7 +114,9 @@ class StreamStatus(Shape):
 
 
 class StreamPage(Page[StreamStatus]):
-    states: dict[State, int] = Field(description="streams in each state, whatever the filters")
+    states: dict[StreamState, int] = Field(
+        description="streams in each state, whatever the filters"
+    )
     unreachable: list[str] = Field(description="instances whose streams are missing here")
 
 
@@ -149,34 +124,9 @@ class Health(Shape):
     problems: list[str] = Field(description="why alerts may be late or missing, on any instance")
 
 
-class Score(Shape):
-    period: PeriodValue
-    score: Figure = Field(description="DMS in bits")
-    total: Figure
-    segment: int
-
-
-class SegmentSummary(Shape):
-    number: int
-    start: PeriodValue
-    end: PeriodValue = Field(description="its last period so far")
-    periods: int | None = Field(description="null while it is open")
-    open: bool
-
-
 class SegmentDetail(SegmentSummary):
     previous: int | None = Field(description="the segment that was open before this one began")
     opened_by: EventSummary | None
-
-
-class Point(Shape):
-    """One period, or a run of them pooled."""
-
-    period: PeriodValue = Field(description="the first of the run")
-    score: Figure = Field(description="the highest")
-    total: Figure = Field(description="the mean")
-    low: Figure = Field(description="the lowest total")
-    high: Figure = Field(description="the highest total")
 
 
 class Band(SegmentSummary):
@@ -187,7 +137,7 @@ class Timeline(Shape):
     points: list[Point]
     pooled: int = Field(description="periods in a point, on average")
     events: list[EventSummary]
-    incidents: list[Incident]
+    incidents: list[IncidentSummary]
     segments: list[Band]
 
 

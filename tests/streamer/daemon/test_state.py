@@ -15,8 +15,7 @@ from traffic import expected_alerts, values
 from flowshift.core import Detector, Flows
 from flowshift.streamer.kafka.chunks import CHUNK_BYTES
 from flowshift.streamer.records.encode import encode_period
-from flowshift.streamer.store.loading import load_detector
-from flowshift.streamer.web.history import snapshot
+from flowshift.streamer.store.reading.reader import read_store
 
 RECORDS = values("s")
 
@@ -78,8 +77,8 @@ def test_state_of_many_chunks_moves_to_another_instance(site):
 
     site.send("big", parts[2])
     second.wait_for("periods_total", 1)
-    with snapshot(second.state_dir / "streams.sqlite") as connection:
-        assert load_detector(connection, "big").to_bytes() == detector_after(periods).to_bytes()
+    with read_store(second.state_dir / "streams.sqlite") as store:
+        assert store.stream("big").load_detector().to_bytes() == detector_after(periods).to_bytes()
 
 
 def test_damaged_missing_and_newer_state_stop_only_their_streams_until_a_reset(site):

@@ -18,12 +18,13 @@ from flowshift.streamer.pipeline.live import LivePipeline
 from flowshift.streamer.pipeline.room import Room
 from flowshift.streamer.store import recorder as module
 from flowshift.streamer.store.keys import parse_key
-from flowshift.streamer.store.loading import load_detector, load_segment
+from flowshift.streamer.store.reading.queries import EVERYTHING, NotFoundError
+from flowshift.streamer.store.reading.reader import read_store
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.settings import Retention
 from flowshift.streamer.store.storages import MemoryStorage
 from flowshift.streamer.store.tables import Status, Store, connect_read_only
-from flowshift.streamer.web.history import History, snapshot
+from flowshift.streamer.web.stream_view import viewing
 
 TABLES = ("streams", "scores", "events", "segments")
 
@@ -64,10 +65,12 @@ def test_a_reader_sees_all_that_was_recorded(store, seed):
     saved = [json.loads(alert)["id"] for (alert,) in rows(store, "SELECT alert FROM events")]
     assert sorted(saved) == sorted(event.id for event in events) != []
     assert store.status("a/b").segment_start == detector.segment.start
-    with closing(connect_read_only(store.path)) as connection:
-        assert load_detector(connection, "a/b").to_bytes() == detector.to_bytes()
-        assert load_segment(connection, "a/b", 1).start == 0
-        assert load_detector(connection, "b") is None
+    with read_store(store.path) as reader:
+        stream = reader.stream("a/b")
+        assert stream.load_detector().to_bytes() == detector.to_bytes()
+        assert min(stream.load_segment(each).start for each in stream.segments()) == 0
+        with pytest.raises(NotFoundError):
+            reader.stream("b")
 
 
 def test_a_resumed_segment_is_no_longer_listed_as_closed(store):
@@ -75,8 +78,8 @@ def test_a_resumed_segment_is_no_longer_listed_as_closed(store):
     counts[40:42, :4, :4] *= 5
     _, results = fill(store, "s", enumerate(counts))
     assert "reverted" in [event.kind for result in results for event in result.events]
-    with snapshot(store.path) as connection:
-        listed = History(connection, "s").segments(slice(0, None)).items
+    with viewing(store.path, "s") as view:
+        listed = view.segments(slice(0, None)).items
     assert [(each.number, each.start, each.end) for each in listed] == [(1, 0, 49), (2, 40, 41)]
     status = store.status("s")
     assert (status.segment, status.segment_start, status.changed_at) == (1, 0, None)
@@ -99,9 +102,8 @@ def test_history_that_was_rewound_is_that_of_the_right_periods(store, seed):
     fill(store, "t", right)
 
     def history(stream):
-        with snapshot(store.path) as connection:
-            found, whole = History(connection, stream), slice(0, None)
-            return found.scores(whole), found.segments(whole)
+        with viewing(store.path, stream) as view:
+            return view.scores(EVERYTHING), view.segments(EVERYTHING)
 
     assert history("s") == history("t")
     before = everything(store)

@@ -1,6 +1,8 @@
 """Events as the API puts them together into incidents."""
 
+from contextlib import closing
 from itertools import islice
+from unittest.mock import patch
 
 import httpx
 import numpy as np
@@ -18,7 +20,12 @@ from webbench import (
     serving,
 )
 
+from flowshift.streamer.store.reading.queries import EVERYTHING
+from flowshift.streamer.store.reading.reader import read_store
+from flowshift.streamer.store.recorder import Recorder
+from flowshift.streamer.store.tables import Store
 from flowshift.streamer.web import incidents
+from flowshift.streamer.web.overview import Overview
 
 
 def get(url, path, **parameters):
@@ -110,3 +117,22 @@ def test_the_first_releases_alerts_are_incidents_without_tracks(tmp_path):
         listed = get(url, "/streams/changed/incidents")["items"]
         assert listed and all(each["size"] > 0 for each in listed)
         assert get(url, f"/streams/changed/incidents/{listed[0]['id']}")["tracks"] == []
+
+
+def test_the_overview_follows_a_stream_and_reads_its_alerts_once_in_a_period(tmp_path):
+    overview, seen = Overview(), set()
+    record(tmp_path / "store", run("other", matrices(40, 2)))
+    with closing(Store(tmp_path / "store")) as store:
+        recorder = Recorder(store)
+        for detector, result in growing_run("s"):
+            recorder.record(detector, result)
+            recorder.commit()
+            with read_store(store.path) as reader:
+                listed = overview.incidents(reader, EVERYTHING, 0)
+                assert listed == Overview().incidents(reader, EVERYTHING, 0)
+                assert overview.incidents(reader, slice(0, 1), 0).items == listed.items[:1]
+                streams = Overview().streams(reader, EVERYTHING)
+                with patch.object(reader, "since_first_open", side_effect=AssertionError):
+                    assert overview.streams(reader, EVERYTHING) == streams
+            seen.add(tuple(each.summary for each in listed.items if each.stream == "s"))
+    assert len(seen) >= 3  # nothing, the alert, and its escalation
