@@ -11,7 +11,7 @@ import numpy as np
 from daemon_site import broker_address, scratch_site
 
 from flowshift.core import Flows
-from flowshift.streamer.pipeline.room import PAIR_BYTES, Room
+from flowshift.streamer.pipeline.memory import PAIR_BYTES, MemoryLimit
 from flowshift.streamer.records.encode import encode_period
 from flowshift.streamer.settings import Settings
 
@@ -72,7 +72,7 @@ def many(site, streams, periods):
 
 def largest(site, periods=70):
     """Three streams take turns, so one is loaded, rewound and saved while others have state."""
-    random, room = np.random.default_rng(0), Room(Settings().stream_memory)
+    random, room = np.random.default_rng(0), MemoryLimit(Settings().stream_memory)
     side = int((room.for_period / PAIR_BYTES) ** 0.5) - 2
     instance = site.start(forked=False)
     order = [("a", hour) for hour in range(periods)]

@@ -227,7 +227,7 @@ class Incidents(Saved):
             if not (is_lesson or incident in over or len(self.open) > MOST_OPEN):
                 continue  # such a period is no level to adopt
             incident.held_for -= 1
-            # Room is kept for the leaves of the next period.
+            # MemoryLimit is kept for the leaves of the next period.
             is_crowded = len(self.open) > MOST_OPEN or len(_wounds_of(self.open)) > MARKS // 2
             is_old = incident.age >= self._forecast.timing.patience or is_crowded
             is_due = incident.held_for == 0 if incident.is_adopted else incident.held_for <= 0

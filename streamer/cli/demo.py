@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
 from flowshift.streamer.common.errors import UserError
-from flowshift.streamer.daemon.signals import exit_on_signals
+from flowshift.streamer.common.signals import exit_on_signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.common.progress import progress, say
-from flowshift.streamer.daemon.signals import exit_on_signals
+from flowshift.streamer.common.signals import exit_on_signals
 
 if TYPE_CHECKING:
     from flowshift.streamer.prometheus.settings import PrometheusSettings

@@ -3,7 +3,7 @@
 import argparse
 
 from flowshift.streamer.cli.options import FLAGS, add_settings_arguments, settings_from
-from flowshift.streamer.daemon.signals import exit_on_signals
+from flowshift.streamer.common.signals import exit_on_signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -90,9 +90,9 @@ def _of_topic(arguments: argparse.Namespace, at: "Period", question: "Question")
     from flowshift.core.data.periods import instant_in
     from flowshift.streamer.pipeline.asking import ask_journal
     from flowshift.streamer.pipeline.live import LivePipeline
+    from flowshift.streamer.pipeline.storage import MemoryStorage
     from flowshift.streamer.records.limits import REACH
     from flowshift.streamer.replay.topic import TopicPeriods
-    from flowshift.streamer.store.storages import MemoryStorage
 
     settings, name = settings_from(arguments), arguments.stream or "default"
     own, passed = settings.detector.for_stream(name), 0

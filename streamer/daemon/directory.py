@@ -18,7 +18,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from flowshift.streamer.common.errors import UnavailableError
-from flowshift.streamer.feedback.book import RuleBook
+from flowshift.streamer.feedback.rules import LiveRules
 from flowshift.streamer.kafka.clients import new_consumer, new_producer
 from flowshift.streamer.kafka.offsets import Offsets
 from flowshift.streamer.kafka.topics import Topics
@@ -47,7 +47,7 @@ class Directory:
         self.partitions: dict[str, list[int]] = {}  # for each stream; the first is its home
         self.partition_count = 0  # of the input
         self.resets: defaultdict[int, dict[str, int]] = defaultdict(dict)  # stream: offset
-        self.rules = RuleBook(self._publish_rule)
+        self.rules = LiveRules(self._publish_rule)
         self._settings = settings
         self._heard_of = 0  # partitions, until they have been counted
         self._claimed_twice: set[str] = set()

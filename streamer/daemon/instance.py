@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.daemon.directory import Directory
-from flowshift.streamer.daemon.shelf import Shelf
-from flowshift.streamer.feedback.book import RuleBook
+from flowshift.streamer.daemon.streams import Streams
+from flowshift.streamer.feedback.rules import LiveRules
 from flowshift.streamer.records.limits import MAX_STREAMS
 from flowshift.streamer.settings import Settings
 from flowshift.streamer.store.tables import Store
@@ -22,16 +22,16 @@ class Instance:
     metrics: Metrics
     address: str
     link_base: str
-    shelves: dict[int, Shelf] = field(default_factory=dict)  # of the partitions that it holds
+    partitions: dict[int, Streams] = field(default_factory=dict)  # that it holds
     assigned: frozenset[int] = frozenset()  # those too that it is still restoring
     _searched_in_vain_at: float = float("-inf")
 
     @property
     def loaded_bytes(self) -> int:
-        return sum(shelf.nbytes for shelf in self.shelves.values())
+        return sum(each.nbytes for each in self.partitions.values())
 
     @property
-    def rules(self) -> RuleBook:
+    def rules(self) -> LiveRules:
         return self.directory.rules
 
     def settings_of(self, stream: str) -> DetectorSettings:
@@ -45,7 +45,7 @@ class Instance:
     def is_restoring(self, stream: str) -> bool:
         """Or waiting to be, before the group has been joined."""
         home = self.directory.home(stream)
-        return home is not None and home not in self.shelves and not self.owner(stream)
+        return home is not None and home not in self.partitions and not self.owner(stream)
 
     def note_assignment(self, partitions: set[int]) -> None:
         self.assigned = frozenset(partitions)
@@ -56,12 +56,12 @@ class Instance:
     def refuses_new_streams(self) -> str | None:
         """Why, if it does. At the limit, streams that have gone silent make way first."""
         if self._is_full() and time.monotonic() - self._searched_in_vain_at > 1:
-            expiring = sum(len(shelf.expiring) for shelf in self.shelves.values())
+            expiring = sum(len(each.expiring) for each in self.partitions.values())
             for name, number in self.store.abandoned(
                 time.time(), expiring + MAX_STREAMS // 100 + 1
             ):
-                if shelf := self.shelves.get(number):
-                    shelf.expire(name)
+                if streams := self.partitions.get(number):
+                    streams.expire(name)
             if self._is_full():
                 self._searched_in_vain_at = time.monotonic()
         return f"an instance holds at most {MAX_STREAMS:,} streams" if self._is_full() else None
@@ -69,12 +69,12 @@ class Instance:
     def make_room(self, needed: int) -> None:
         """Streams report in turn, so the one used last is the one that will be needed last."""
         excess = self.loaded_bytes + needed - self.settings.stream_memory
-        while excess > 0 and (shelves := [each for each in self.shelves.values() if each.loaded]):
-            excess -= max(shelves, key=Shelf.last_used).put_away_last()
+        while excess > 0 and (held := [each for each in self.partitions.values() if each.loaded]):
+            excess -= max(held, key=Streams.last_used).put_away_last()
 
     def _is_full(self) -> bool:
-        shelves = self.shelves.values()
-        return sum(len(shelf.known) - len(shelf.expiring) for shelf in shelves) >= MAX_STREAMS
+        partitions = self.partitions.values()
+        return sum(len(each.known) - len(each.expiring) for each in partitions) >= MAX_STREAMS
 
     def _other_owners(self) -> dict[int, str]:
         """The directory names a partition's last owner until the new one has committed."""

@@ -7,8 +7,9 @@ from operator import itemgetter
 from pathlib import Path
 
 from flowshift.core.detector import Detector
+from flowshift.core.events import Result
 from flowshift.streamer.files.options import FileOptions
-from flowshift.streamer.pipeline.ordered import OrderedPipeline
+from flowshift.streamer.pipeline.driver import Driver, Sink
 from flowshift.streamer.pipeline.outcomes import Refusal, failure_note
 from flowshift.streamer.raw.from_files import read_flows_or_events
 from flowshift.streamer.settings import Settings
@@ -28,16 +29,24 @@ def prime(path: Path, primer: Store, settings: Settings, begun: Container[str]) 
         for name, periods in groupby(history.by_stream(), itemgetter(0)):
             if name in begun:
                 continue
-            detector = Detector(settings.detector, stream=name)
-            for outcome in OrderedPipeline(detector).run(each[1:] for each in periods):
-                if isinstance(outcome, Refusal):
-                    log.warning("Stream %r in %s: %s", name, path, outcome.message)
-                    continue
-                if outcome.failure:
-                    log.error("%s", failure_note(name, outcome))
-                recorder.record(detector, outcome, is_news=False)
-                if detector.periods % _PERIODS_PER_COMMIT == 0:
-                    recorder.commit()
-            if detector.periods:
-                recorder.save(detector)
+            driver = Driver(Detector(settings.detector, stream=name), _History(recorder, path))
+            for _, period, flows in periods:
+                driver.push(period, flows)
+            if driver.detector.periods:
+                recorder.save(driver.detector)
                 recorder.commit()
+
+
+class _History(Sink):
+    def __init__(self, recorder: Recorder, path: Path) -> None:
+        self._recorder, self._path = recorder, path
+
+    def add(self, detector: Detector, result: Result) -> None:
+        if result.failure:
+            log.error("%s", failure_note(detector.stream, result))
+        self._recorder.record(detector, result, is_news=False)
+        if detector.periods % _PERIODS_PER_COMMIT == 0:
+            self._recorder.commit()
+
+    def refuse(self, detector: Detector, refusal: Refusal) -> None:
+        log.warning("Stream %r in %s: %s", detector.stream, self._path, refusal.message)

@@ -16,20 +16,19 @@ from kafka.errors import KafkaError
 from flowshift.streamer.alerts.worker import delivery_workers
 from flowshift.streamer.common.compiling import prepare_kernels
 from flowshift.streamer.common.errors import UnavailableError, UserError
+from flowshift.streamer.common.signals import stop_on_signals
 from flowshift.streamer.daemon.directory import Directory, directory_topic_of
-from flowshift.streamer.daemon.folder import StateFolder
 from flowshift.streamer.daemon.instance import Instance
 from flowshift.streamer.daemon.priming import prime
-from flowshift.streamer.daemon.signals import stop_on_signals
 from flowshift.streamer.daemon.stage import DetectionStage
-from flowshift.streamer.feedback.book import RuleBook
+from flowshift.streamer.feedback.rules import LiveRules
+from flowshift.streamer.kafka.assignment import Job, state_topic_of
 from flowshift.streamer.kafka.clients import (
     UnreachableError,
     check_connection,
     explain,
     new_consumer,
 )
-from flowshift.streamer.kafka.holdings import Job, state_topic_of
 from flowshift.streamer.kafka.loop import TransactionalLoop
 from flowshift.streamer.kafka.stage import Stage
 from flowshift.streamer.kafka.topics import Topics
@@ -38,6 +37,7 @@ from flowshift.streamer.raw.stages import raw_stages
 from flowshift.streamer.schemas.periods import WithSchemas
 from flowshift.streamer.settings import Settings
 from flowshift.streamer.store.entries import Entries
+from flowshift.streamer.store.folder import StateFolder
 from flowshift.streamer.store.tables import Store
 from flowshift.streamer.web.backend import Backend
 from flowshift.streamer.web.metrics import Metrics
@@ -167,7 +167,7 @@ class _Daemon:
             return "stopping" if self._stop.is_set() else self._step
         return next(filter(None, (loop.readiness() for loop in self._loops)), None)
 
-    def _rules(self) -> RuleBook:
+    def _rules(self) -> LiveRules:
         if not self._instance:
             raise UnavailableError(f"The daemon is {self._step}. Try again shortly.")
         return self._instance.rules

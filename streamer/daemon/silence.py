@@ -8,17 +8,16 @@ from math import inf
 from flowshift.core.data.days_off import HOLIDAY, kind_of_day
 from flowshift.core.data.durations import rough_duration
 from flowshift.core.data.periods import Period, instant, parse_period
-from flowshift.core.events import Event, Result, event_id
+from flowshift.core.events import Event, event_id
 from flowshift.core.explain.sentences import period_in_words
 from flowshift.core.model.timing import time_to_become_normal
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.alerts.history import Arrival
-from flowshift.streamer.daemon import habits
-from flowshift.streamer.daemon.herald import Herald
+from flowshift.streamer.daemon import gaps
 from flowshift.streamer.daemon.instance import Instance
+from flowshift.streamer.daemon.publisher import Publisher
 from flowshift.streamer.raw.measures import has_ended
 from flowshift.streamer.store.recorder import Recorder
-from flowshift.streamer.store.tables import Status
 
 _LOOK_SECONDS = 5.0
 _WORK_SECONDS = 0.2  # at a stretch, so that the loop keeps turning
@@ -27,9 +26,11 @@ _LONGEST_GRACE = 600.0
 
 
 class SilenceWatch:
-    def __init__(self, instance: Instance, partition: int, recorder: Recorder, herald: Herald):
+    def __init__(
+        self, instance: Instance, partition: int, recorder: Recorder, publisher: Publisher
+    ):
         self._instance, self._partition = instance, partition
-        self._recorder, self._herald = recorder, herald
+        self._recorder, self._publisher = recorder, publisher
         self._caught_up_at = self._watching_since = self._looked_at = -inf
         # By stream and last update: when to look again. It holds for one version of the rules.
         self._not_before: dict[tuple[str, float], float] = {}
@@ -48,7 +49,7 @@ class SilenceWatch:
         if now - self._looked_at < _LOOK_SECONDS:
             return False
         instance, deadline = self._instance, time.monotonic() + _WORK_SECONDS
-        waiting = instance.store.waiting_since(self._partition, now - habits.LEAST_PATIENCE)
+        waiting = instance.store.waiting_since(self._partition, now - gaps.LEAST_PATIENCE)
         known = self._not_before if self._rules_version == instance.rules.version else {}
         self._not_before = {key: known.get(key, -inf) for key in waiting.items()}
         self._rules_version = instance.rules.version
@@ -67,8 +68,8 @@ class SilenceWatch:
         """Returns when to look again."""
         status = self._recorder.peek(name)
         assert status and status.updated_at and status.last_period is not None
-        last, step = parse_period(status.last_period), step_of(status)
-        if not (patience := habits.patience(step, status.waits)):
+        last, step = parse_period(status.last_period), status.step_seconds
+        if not (patience := gaps.patience(step, status.waits)):
             return inf
         if status.silence:
             due = status.updated_at + patience + time_to_become_normal(step or patience)
@@ -107,9 +108,9 @@ class SilenceWatch:
                 place and kind_of_day(place, datetime.fromtimestamp(at, zone).date()) == HOLIDAY
             )
 
-        instants = self._instance.store.instants(name, instant(last) - habits.MEMORY * 10**6)
+        instants = self._instance.store.instants(name, instant(last) - gaps.MEMORY * 10**6)
         periods = [at / 1e6 for at in instants or [instant(last)]]
-        return habits.allowance(periods, step, patience, is_holiday)
+        return gaps.allowance(periods, step, patience, is_holiday)
 
     def _raise(self, name: str, last: Period, seconds: float, arrival: Arrival) -> None:
         status = self._recorder.status(name)
@@ -122,18 +123,4 @@ class SilenceWatch:
             status.silence, name, "silent", last, last, 0, segment, summary, severity="critical"
         )
         self._recorder.keep(event)
-        self._herald.announce(event, arrival, is_open=True)
-
-
-def step_of(status: Status) -> float | None:
-    """In seconds. Numbered periods have no length."""
-    is_dated = isinstance(status.last_period, str)
-    return status.period_step / 1e6 if is_dated and status.period_step else None
-
-
-def end_of_silence(stream: str, silence: str, result: Result) -> Event:
-    name, when = event_id(stream, "reverted", instant(result.period), silence), result.period
-    summary = "Periods are coming again"
-    return Event(
-        name, stream, "reverted", when, when, 0.1, result.segment, summary, resolves=silence
-    )
+        self._publisher.announce(event, arrival, is_open=True)

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -12,18 +11,18 @@ from rich.console import Console
 from rich.text import Text
 
 from flowshift.core.data.periods import instant
-from flowshift.core.events import Event
+from flowshift.core.detector import Detector
+from flowshift.core.events import Event, Result
 from flowshift.streamer.common.compiling import prepare_kernels
-from flowshift.streamer.daemon.folder import StateFolder
-from flowshift.streamer.daemon.signals import stop_on_signals
-from flowshift.streamer.daemon.stream import Rejection, Scored, Stream
+from flowshift.streamer.common.signals import stop_on_signals
 from flowshift.streamer.demo import FLIGHTS
-from flowshift.streamer.feedback.book import RuleBook
+from flowshift.streamer.feedback.rules import LiveRules
 from flowshift.streamer.files.reader import read_flows
+from flowshift.streamer.pipeline.driver import LiveDriver, Sink
+from flowshift.streamer.pipeline.memory import MemoryLimit
 from flowshift.streamer.pipeline.outcomes import failure_note
-from flowshift.streamer.pipeline.room import Room
-from flowshift.streamer.records.decode import PeriodRecord
 from flowshift.streamer.settings import Settings
+from flowshift.streamer.store.folder import StateFolder
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.storages import RecordedStorage
 from flowshift.streamer.store.tables import Store
@@ -52,7 +51,7 @@ def play(settings: Settings, folder: Path, days_per_second: float, then_exit: bo
         metrics = Metrics(store.path, settings.max_stream_series)
         server = WebServer(settings.web_server)
         stack.callback(server.stop)
-        rules = RuleBook()
+        rules = LiveRules()
         backend = Backend(store.path, metrics.registry, lambda: None, lambda: None)
         backend = replace(backend, communities=settings.communities, rules=lambda: rules)
         server.start(replace(backend, model=settings.detector.model))
@@ -62,69 +61,65 @@ def play(settings: Settings, folder: Path, days_per_second: float, then_exit: bo
         stop_on_signals(stop)
 
         show = _Show(settings, store, metrics, rules, console)
-        if (last := show.stream.detector.last_period) is not None:
+        if (last := show.driver.detector.last_period) is not None:
             console.print(f"Carrying on after {last}.")
         for _, period, flows in stack.enter_context(read_flows([FLIGHTS])):
             if last is None or instant(period) > instant(last):
-                was_open = {*show.stream.detector.open_alerts}
-                show.take(PeriodRecord(period, flows))
-                is_news = not was_open.issuperset(show.stream.detector.open_alerts)
+                was_open = {*show.driver.detector.open_alerts}
+                show.follow_rules()
+                show.driver.push(period, flows, time.time())
+                show.commit()
+                is_news = not was_open.issuperset(show.driver.detector.open_alerts)
                 pause = (
                     max(1 / days_per_second, _LINGER_SECONDS * is_news) if days_per_second else 0
                 )
                 if stop.wait(pause):
                     return
-        console.print(f"\nThat was all {show.stream.detector.periods} days.")
+        console.print(f"\nThat was all {show.driver.detector.periods} days.")
         if not then_exit:
             console.print(f"The page stays at {page} until you press Ctrl-C.")
             while not stop.wait(0.5):
                 show.follow_rules()
 
 
-class _Show:
+class _Show(Sink):
     def __init__(
-        self, settings: Settings, store: Store, metrics: Metrics, rules: RuleBook, console: Console
+        self, settings: Settings, store: Store, metrics: Metrics, rules: LiveRules, console: Console
     ) -> None:
-        self._settings, self._metrics, self._rules, self._console = (
-            settings,
-            metrics,
-            rules,
-            console,
-        )
+        self._settings, self._metrics = settings, metrics
+        self._rules, self._console = rules, console
         self._recorder = Recorder(store, settings.retention)
+        self._lines: list[Text] = []  # until the page can show what they tell
         storage = RecordedStorage(self._recorder, STREAM, partial(store.get, 0))
-        own, room = settings.detector.for_stream(STREAM), Room(settings.stream_memory)
-        self.stream = Stream(storage, STREAM, own, room, settings.retention.journal)
-        self._tell(self.stream.resume())
+        own, limit = settings.detector.for_stream(STREAM), MemoryLimit(settings.stream_memory)
+        self.driver = LiveDriver(storage, STREAM, own, limit, self, settings.retention.journal)
+        self.driver.resume()
+        self.commit()
 
-    def take(self, day: PeriodRecord) -> None:
-        self.follow_rules()
-        self._tell(self.stream.take(None, day, time.time(), lambda _: None))
-        self._metrics.periods.inc()
+    def add(self, detector: Detector, result: Result) -> None:
+        self._metrics.update_duration.observe(self.driver.seconds)
+        self._recorder.record(detector, result)
+        if result.failure:
+            self._metrics.model_failures.inc()
+            self._lines.append(Text(failure_note(STREAM, result)))
+        for event in result.events:
+            self._metrics.events.labels(event.kind).inc()
+            self._lines.append(_line(event))
 
     def follow_rules(self) -> None:
-        if self.stream.rules_version != (version := self._rules.version):
-            self.stream.rules_version = version
-            self._tell(self.stream.adopt(self._rules.apply_to(self._settings.detector, STREAM)))
+        if self.driver.rules_version != (version := self._rules.version):
+            self.driver.rules_version = version
+            self.driver.adopt(self._rules.apply_to(self._settings.detector, STREAM))
+            self.commit()
 
-    def _tell(self, outcomes: Iterable[Scored | Rejection]) -> None:
-        results, metrics = [], self._metrics
-        for outcome in outcomes:
-            if isinstance(outcome, Scored):
-                metrics.update_duration.observe(outcome.seconds)
-                self._recorder.record(self.stream.detector, outcome.result)
-                results.append(outcome.result)
-        if not self.stream.is_blank:
-            self._recorder.note_season(self.stream.detector)
-            self.stream.save()
+    def commit(self) -> None:
+        if not self.driver.is_blank:
+            self._recorder.note_season(self.driver.detector)
+            self.driver.save()
             self._recorder.commit()
-        for result in results:
-            if result.failure:
-                metrics.model_failures.inc()
-                self._console.print(failure_note(STREAM, result))
-            for event in result.events:
-                metrics.events.labels(event.kind).inc()
-                self._console.print(_line(event))
+        self._metrics.periods.inc(self.driver.take_counts().periods)
+        while self._lines:
+            self._console.print(self._lines.pop(0))
 
 
 def _line(event: Event) -> Text:

@@ -14,7 +14,7 @@ from kafka.net.sasl import register_sasl_mechanism
 from kafka.net.sasl.msk import AwsMskIamClient, SaslMechanismAwsMskIam
 
 from flowshift.streamer.common.errors import UserError
-from flowshift.streamer.kafka.problems import ConnectionProblemError
+from flowshift.streamer.kafka.probe import ConnectionProblemError
 
 try:
     from botocore.exceptions import BotoCoreError, ClientError

@@ -6,8 +6,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.net.compat import KafkaNetClient
 
 from flowshift.streamer.common.errors import UserError
-from flowshift.streamer.kafka.probe import probe
-from flowshift.streamer.kafka.problems import ConnectionProblemError
+from flowshift.streamer.kafka.probe import ConnectionProblemError, probe
 from flowshift.streamer.kafka.repairs import repair_client
 from flowshift.streamer.kafka.settings import KafkaSettings
 

@@ -14,8 +14,8 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError, OffsetOutOfRangeError
 
 from flowshift.streamer.kafka import chunks
+from flowshift.streamer.kafka.assignment import Assignment, Job
 from flowshift.streamer.kafka.clients import REFUSALS, explain
-from flowshift.streamer.kafka.holdings import Holdings, Job
 from flowshift.streamer.kafka.member import Member
 from flowshift.streamer.kafka.metrics import LoopMetrics
 from flowshift.streamer.kafka.offsets import EndWatcher, Offsets
@@ -113,7 +113,7 @@ class _Session:
             Restorer(job.kafka, job.state_topic, job.cache, self._offsets)
         )
         self._member: Member = kept(Member(job.kafka, job.topic, job.group))
-        self._held: Holdings = kept(Holdings(job, self._member, self._offsets, restorer))
+        self._assignment: Assignment = kept(Assignment(job, self._member, self._offsets, restorer))
 
     def run(self, stop: threading.Event, pulse: _Pulse) -> None:
         member_at = time.monotonic()
@@ -127,8 +127,8 @@ class _Session:
                     raise KafkaTimeoutError("the group was not joined in time")
                 continue
             restored = self._restorer.records_read
-            self._held.advance()
-            waiting, working = self._held.waiting, self._held.working.values()
+            self._assignment.advance()
+            waiting, working = self._assignment.waiting, self._assignment.working.values()
             stuck = next(filter(None, (partition.obstacle for partition in working)), None)
             self.obstacle = f"restoring partitions {sorted(waiting)}" if waiting else stuck
             is_due = time.monotonic() - self._ticked_at >= _TICK_SECONDS
@@ -142,8 +142,8 @@ class _Session:
         self._commit()
 
     def _consume(self) -> None:
-        outboxes = [partition.outbox for partition in self._held.working.values()]
-        is_pressed = self._held.waiting or any(o.urgent or o.holds_input for o in outboxes)
+        outboxes = [partition.outbox for partition in self._assignment.working.values()]
+        is_pressed = self._assignment.waiting or any(o.urgent or o.holds_input for o in outboxes)
         try:
             batches = self._member.poll(0.005 if is_pressed else 0.1)
         except OffsetOutOfRangeError as error:
@@ -154,7 +154,7 @@ class _Session:
             self._assign(assigned)
             return
         for number, records in batches.items():
-            partition = self._held.working[number]
+            partition = self._assignment.working[number]
             try:
                 partition.task.process(records)
                 partition.advance(records[-1].offset + 1)
@@ -171,7 +171,7 @@ class _Session:
         if max(assigned, default=-1) >= self._state_partitions:
             needed = max(topics.partition_count(job.topic), max(assigned) + 1)
             self._state_partitions = topics.ensure_compacted(job.state_topic, needed)
-        self._held.assign(assigned, topics.identity(job.topic) if assigned else "")
+        self._assignment.assign(assigned, topics.identity(job.topic) if assigned else "")
         self._ends.committed = {n: at for n, at in self._ends.committed.items() if n in assigned}
 
     def _skip_gap(self, source: TopicPartition, offset: int) -> None:
@@ -183,14 +183,14 @@ class _Session:
             )
             self._metrics.input_gaps.labels(source.topic).inc()
             offset = first
-        self._held.working[source.partition].advance(offset)
+        self._assignment.working[source.partition].advance(offset)
         self._member.resume(source.partition, offset)
 
     def _tick(self) -> None:
         self._ticked_at = time.monotonic()
         self._job.chores()
         asked_at, ends = self._ends.latest
-        for number, partition in self._held.working.items():
+        for number, partition in self._assignment.working.items():
             if (position := self._member.position(number)) is not None:
                 partition.advance(position)
             was_held = partition.is_held
@@ -202,11 +202,13 @@ class _Session:
         self._publish_positions()
 
     def _publish_positions(self) -> None:
-        positions = {n: partition.committed_position for n, partition in self._held.working.items()}
+        positions = {
+            n: partition.committed_position for n, partition in self._assignment.working.items()
+        }
         self._ends.committed = {**self._ends.committed, **positions}
 
     def _is_commit_due(self) -> bool:
-        working = self._held.working
+        working = self._assignment.working
         outboxes = [partition.outbox for partition in working.values() if partition.is_dirty]
         if not outboxes:
             return False
@@ -217,7 +219,7 @@ class _Session:
         return self._pace.is_due(is_urgent, is_behind, sum(outbox.size for outbox in outboxes))
 
     def _commit(self) -> bool:
-        dirty = {number: p for number, p in self._held.working.items() if p.is_dirty}
+        dirty = {number: p for number, p in self._assignment.working.items() if p.is_dirty}
         membership = self._member.membership
         if not (dirty and membership):
             return False  # the work keeps, and is committed after the rebalance if it is still ours

@@ -16,7 +16,7 @@ import msgspec
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from flowshift.streamer.common.http_failures import describe_failure
-from flowshift.streamer.kafka.problems import ConnectionProblemError
+from flowshift.streamer.kafka.probe import ConnectionProblemError
 from flowshift.streamer.kafka.settings import KafkaSettings
 
 log = logging.getLogger(__name__)

@@ -19,11 +19,21 @@ from kafka.protocol.parser import KafkaProtocol
 from kafka.protocol.sasl import SaslAuthenticateRequest, SaslHandshakeRequest
 
 from flowshift.streamer.common.tls import distrust
-from flowshift.streamer.kafka.problems import ConnectionProblemError
 from flowshift.streamer.kafka.settings import KafkaSettings
 
 _TIMEOUT_SECONDS = 5.0
 _ABOUT_OUR_CERTIFICATE = ("CERTIFICATE", "UNKNOWN_CA")  # in the names of TLS alerts
+
+
+class ConnectionProblemError(errors.KafkaConnectionError):  # type: ignore[misc]
+    """Its text is for the user. A client that meets one tries again, as after any lost socket."""
+
+    def __init__(self, message: str, *, is_lasting: bool = False) -> None:
+        super().__init__(message)
+        self.is_lasting = is_lasting  # only a change of settings or rights can help
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def probe(settings: KafkaSettings) -> ConnectionProblemError | None:

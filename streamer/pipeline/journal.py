@@ -11,7 +11,7 @@ detector can always be had as it stood before any of those periods.
 
 from bisect import bisect_left
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import msgspec
 from pydantic import ValidationError
@@ -22,28 +22,17 @@ from flowshift.core.detector import Detector
 from flowshift.core.errors import StateError
 from flowshift.core.events import Result
 from flowshift.core.settings import DetectorSettings
+from flowshift.streamer.pipeline.formats import decode, encode
 from flowshift.streamer.pipeline.leaps import Arrivals, Leap
+from flowshift.streamer.pipeline.storage import JournalKind, Storage
 from flowshift.streamer.records.decode import unpack_period
 from flowshift.streamer.records.encode import pack_period
 from flowshift.streamer.records.limits import REACH
-from flowshift.streamer.store.formats import decode, encode
-from flowshift.streamer.store.keys import Kind
 
 MISSING = "its saved state is missing"
 
 _MOST_BETWEEN_SNAPSHOTS = 256  # which bounds the time to load a stream
 _USUAL_BYTES = 16_384  # of a period; of larger ones, as many fewer are kept to be asked about
-
-
-class Storage(Protocol):
-    """One stream's entries."""
-
-    def get(self, kind: Kind, item: object = "") -> bytes | None: ...
-
-    def put(self, kind: Kind, item: object, value: bytes | None) -> int:
-        """None deletes the entry. Returns the bytes that the value takes as stored."""
-
-    def items(self, kind: Kind) -> list[str]: ...
 
 
 class Sent(NamedTuple):
@@ -221,7 +210,7 @@ class Journal:
         size = self._storage.put("snapshot", detector.periods, detector.to_bytes())
         return Snapshot(detector.periods, last, size, detector.open_alerts)
 
-    def _read(self, kind: Kind, item: int) -> bytes:
+    def _read(self, kind: JournalKind, item: int) -> bytes:
         if saved := self._storage.get(kind, item):
             return saved
         raise StateError(MISSING)

@@ -10,12 +10,13 @@ from flowshift.core.data.flows import Flows
 from flowshift.core.data.periods import Period, format_period, instant
 from flowshift.core.detector import Detector
 from flowshift.core.settings import DetectorSettings
-from flowshift.streamer.pipeline.journal import Entry, Journal, Sent, Snapshot, Storage
+from flowshift.streamer.pipeline.journal import Entry, Journal, Sent, Snapshot
 from flowshift.streamer.pipeline.leaps import Arrivals, is_near, leap_of
+from flowshift.streamer.pipeline.memory import MemoryLimit
 from flowshift.streamer.pipeline.notices import Notices
 from flowshift.streamer.pipeline.ordered import absurd_date
 from flowshift.streamer.pipeline.outcomes import Outcome, Refusal, refusal
-from flowshift.streamer.pipeline.room import Room
+from flowshift.streamer.pipeline.storage import Storage
 from flowshift.streamer.records.limits import REACH
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ class LivePipeline:
         storage: Storage,
         stream: str,
         settings: DetectorSettings,
-        room: Room,
+        limit: MemoryLimit,
         depth: int = REACH,
     ) -> None:
         """If the storage is not empty, `resume` must come first."""
@@ -41,7 +42,7 @@ class LivePipeline:
         self.journal = Journal(storage, stream, settings, depth)
         self.taken = self.rewinds = 0  # for the caller to count, and to clear
         self._notices = Notices(storage)
-        self._room = room
+        self._limit = limit
 
     @property
     def arrivals(self) -> Arrivals:
@@ -74,8 +75,8 @@ class LivePipeline:
         elif settings != earlier:
             self.detector = Detector.from_bytes(self.detector.to_bytes(), settings)
 
-    def push(self, period: Period, flows: Flows, sent_at: float) -> Iterator[Outcome]:
-        journal, at = self.journal, instant(period)
+    def push(self, period: Period, flows: Flows, sent_at: float | None) -> Iterator[Outcome]:
+        journal, at, sent_at = self.journal, instant(period), sent_at or 0.0
         if refused := self._obstacle(period, flows):
             yield refused
             return
@@ -110,7 +111,7 @@ class LivePipeline:
         if last is not None and horizon is not None and instant(period) <= horizon:
             why = f"is too far behind {format_period(last)}: a stream goes back {REACH} periods"
             return refusal(period, "late", why)
-        if shortage := self._room.shortage(flows, self.detector.nbytes):
+        if shortage := self._limit.shortage(flows, self.detector.nbytes):
             return refusal(period, "too_large", shortage)
         return absurd_date(period, last)
 

@@ -12,8 +12,9 @@ import msgspec
 
 from flowshift.core.data.periods import instant
 from flowshift.core.events import Event, Result, event_id
-from flowshift.streamer.pipeline.journal import Snapshot, Storage
-from flowshift.streamer.store.formats import decode, encode, event_entry, event_in
+from flowshift.streamer.pipeline.formats import decode, encode, event_entry, event_in
+from flowshift.streamer.pipeline.journal import Snapshot
+from flowshift.streamer.pipeline.storage import Storage
 
 _FIGURES = re.compile(r"\d[\d.,]*[%x]?")
 

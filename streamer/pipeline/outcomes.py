@@ -9,7 +9,9 @@ from flowshift.core.events import Result
 from flowshift.streamer.common.text import printable
 
 # "copy" is a period over again with the same contents, which is nobody's mistake.
-Reason = Literal["copy", "repeated", "late", "future", "invalid", "too_large", "failed"]
+Reason = Literal[
+    "copy", "repeated", "late", "future", "invalid", "too_large", "failed", "incomplete"
+]
 
 _REASON_LENGTH = 200
 
@@ -21,7 +23,9 @@ class Refusal:
     period: Period
     reason: Reason
     message: str
-    flows: Flows | None = field(default=None, repr=False)  # of one that had been taken in earlier
+    # What was refused, for a dead letter: a record as it came, or else the period's flows.
+    flows: Flows | None = field(default=None, repr=False)
+    value: bytes | None = field(default=None, repr=False)
 
 
 Outcome = Result | Refusal

@@ -9,10 +9,10 @@ from flowshift.core.events import Result
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.common.compiling import prepare_kernels
 from flowshift.streamer.pipeline.live import LivePipeline
+from flowshift.streamer.pipeline.memory import MemoryLimit
 from flowshift.streamer.pipeline.ordered import OrderedPipeline
 from flowshift.streamer.pipeline.outcomes import Outcome, failure_note
-from flowshift.streamer.pipeline.room import Room
-from flowshift.streamer.store.storages import MemoryStorage
+from flowshift.streamer.pipeline.storage import MemoryStorage
 
 _MAX_NOTES = 10  # of each kind
 
@@ -40,7 +40,7 @@ class Replay:
         variants: Sequence[DetectorSettings],
         observers: Sequence[Observer],
         say: Callable[[str], object],
-        room: Room | None = None,
+        room: MemoryLimit | None = None,
     ) -> None:
         """With the daemon's `room`, periods are taken as the daemon takes them, in any order."""
         self._room = room

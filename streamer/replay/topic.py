@@ -19,7 +19,7 @@ from flowshift.streamer.files.period_range import PeriodRange
 from flowshift.streamer.kafka.clients import check_connection, explain, new_consumer
 from flowshift.streamer.kafka.stage import NotYetError
 from flowshift.streamer.kafka.topics import Topics
-from flowshift.streamer.pipeline.room import Room
+from flowshift.streamer.pipeline.memory import MemoryLimit
 from flowshift.streamer.records.assembly import Assembler
 from flowshift.streamer.records.decode import instant_of
 from flowshift.streamer.records.limits import MAX_STREAMS
@@ -44,7 +44,7 @@ class TopicPeriods:
         self._values = PeriodValues(settings.schema_registry)
         self._window = PeriodRange(options)
         self._is_timed = not self._window.suits(0)
-        self.room = Room(settings.stream_memory)
+        self.room = MemoryLimit(settings.stream_memory)
         self._assemblers: defaultdict[str, Assembler] = defaultdict(self.room.assembler)
         check_connection(settings)
         try:

@@ -1,19 +1,17 @@
 """The keys of a stream's entries. The name comes last, as it may hold any character."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-Kind = Literal[
+from flowshift.streamer.pipeline.storage import JournalKind
+
+HistoryKind = Literal[
     "status", "scores", "event", "segment", "graph",
     "track",  # an incident's leading flows against their forecast
     "replaced",  # a segment as it was before it resumed and ended again
-    "head", "settings", "snapshot", "period", "notices",  # the journal
-    "lobby",  # input records that wait for those of other partitions
-    "parts",  # of periods that are not whole yet
-    "detector", "waiting",  # a stream without a journal: primed, replayed, or from release 0.1
 ]  # fmt: skip
-# Detection goes on without these.
-HISTORY = "status", "scores", "event", "segment", "graph", "track", "replaced"
+HISTORY = get_args(HistoryKind)  # detection goes on without these
+Kind = JournalKind | HistoryKind | Literal["record"]  # which waits for those of other partitions
 
 
 class Key(NamedTuple):

@@ -14,10 +14,10 @@ from flowshift.core.data.periods import format_period, instant, parse_period
 from flowshift.core.errors import StateError
 from flowshift.core.events import Event, Result
 from flowshift.core.segments import Segment
+from flowshift.streamer.pipeline.formats import decode, encode, event_entry, event_in
 from flowshift.streamer.pipeline.outcomes import failure_reason
 from flowshift.streamer.records.limits import REACH
 from flowshift.streamer.store.entries import Changes, Packed, pack, packed, unpacked
-from flowshift.streamer.store.formats import decode, encode, event_entry, event_in
 from flowshift.streamer.store.keys import Kind, items_in, key_of
 from flowshift.streamer.store.settings import Retention
 from flowshift.streamer.store.tables import SCORES_PER_BLOCK, Status, Store, track_place
@@ -31,7 +31,7 @@ class Recorder:
 
     def __init__(self, store: Store, retention: Retention | None = None, partition: int = 0):
         self.nbytes = 0  # roughly, of the large values that are waiting
-        self._store = store
+        self.store = store
         self._retention = retention
         self._partition = partition
         self._changes: dict[str, bytes | None] = {}
@@ -42,11 +42,11 @@ class Recorder:
     def status(self, stream: str) -> Status:
         """The stream's status, to be changed in place and saved with the next changes."""
         if stream not in self._statuses:
-            self._statuses[stream] = self._store.status(stream) or Status()
+            self._statuses[stream] = self.store.status(stream) or Status()
         return self._statuses[stream]
 
     def peek(self, stream: str) -> Status | None:
-        return self._statuses.get(stream) or self._store.status(stream)
+        return self._statuses.get(stream) or self.store.status(stream)
 
     def has_changed(self, stream: str) -> bool:
         return stream in self._statuses or stream in self._changed
@@ -115,7 +115,7 @@ class Recorder:
         return unpacked(value) if isinstance(value, Packed) else value
 
     def keys_of(self, stream: str) -> list[str]:
-        keys = self._changed.get(stream, set()).union(self._store.keys_of(self._partition, stream))
+        keys = self._changed.get(stream, set()).union(self.store.keys_of(self._partition, stream))
         return [key for key in keys if self._changes.get(key, b"") is not None]
 
     def adopt(self, stream: str, source: Store) -> None:
@@ -148,14 +148,14 @@ class Recorder:
 
     def commit(self) -> None:
         """Write straight to the store, when there is no Kafka transaction to wait for."""
-        self._store.apply(self._partition, pack(self.take()))
-        self._store.commit()
+        self.store.apply(self._partition, pack(self.take()))
+        self.store.commit()
 
     def _put(self, stream: str, key: str, value: bytes | None) -> None:
         self.nbytes += len(value or b"") - len(self._changes.get(key) or b"")
         self._changes[key] = value
         self._changed[stream].add(key)
-        if value is None and not self._store.has(self._partition, key):
+        if value is None and not self.store.has(self._partition, key):
             del self._changes[key]  # Kafka need never hear of it
             self._changed[stream].remove(key)
 
@@ -211,7 +211,7 @@ class Recorder:
 
     def _saved(self, kind: Kind, stream: str, item: object) -> bytes | None:
         with suppress(StateError):  # reported when it was restored, and it is only history
-            return self.read(key_of(kind, stream, item), partial(self._store.get, self._partition))
+            return self.read(key_of(kind, stream, item), partial(self.store.get, self._partition))
         return None
 
     def _delete_segment(self, stream: str, number: int) -> None:
@@ -220,7 +220,7 @@ class Recorder:
 
     def _expire(self, stream: str, status: Status, retention: Retention) -> None:
         """Looks only at what is committed, so history runs over by one commit at most."""
-        execute = self._store.connection.execute
+        execute = self.store.connection.execute
         query = "SELECT number, end FROM segments WHERE stream = ? AND number IS NOT ?"
         closed = execute(query, (stream, status.segment)).fetchall()
         if len(closed) > retention.segments:
@@ -242,7 +242,7 @@ class Recorder:
             query = "SELECT id FROM events WHERE stream = ? AND detected_instant <= ?"
             found = execute(query, (stream, last_instant))
             expired.update(key_of("event", stream, event) for (event,) in found)
-            for item in items_in(self._store.keys_of(self._partition, stream), "track"):
+            for item in items_in(self.store.keys_of(self._partition, stream), "track"):
                 if track_place(item)[1] < first_kept // SCORES_PER_BLOCK:
                     expired.add(key_of("track", stream, item))
             self._changes.update(dict.fromkeys(expired))

@@ -3,32 +3,10 @@
 import sqlite3
 from collections.abc import Callable
 
-from flowshift.streamer.store.entries import packed, read_entry, unpacked
+from flowshift.streamer.store.entries import packed, read_entry
 from flowshift.streamer.store.keys import Kind, items_in, key_of
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.tables import stream_keys
-
-
-class MemoryStorage:
-    """For a replay, which keeps nothing when it ends."""
-
-    def __init__(self) -> None:
-        self.entries: dict[str, bytes] = {}
-
-    def get(self, kind: Kind, item: object = "") -> bytes | None:
-        value = self.entries.get(key_of(kind, "", item))
-        return value and unpacked(value)
-
-    def put(self, kind: Kind, item: object, value: bytes | None) -> int:
-        key = key_of(kind, "", item)
-        if value is None:
-            self.entries.pop(key, None)
-            return 0
-        self.entries[key] = packed(value)
-        return len(self.entries[key])
-
-    def items(self, kind: Kind) -> list[str]:
-        return items_in(self.entries, kind)
 
 
 class RecordedStorage:

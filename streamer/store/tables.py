@@ -96,6 +96,12 @@ class Status:
     open_alerts: list[str] = field(default_factory=list)  # of any kind
     waits: list[int] = field(default_factory=list)  # seconds between its latest arrivals
 
+    @property
+    def step_seconds(self) -> float | None:
+        """Numbered periods have no length."""
+        is_dated = isinstance(self.last_period, str)
+        return self.period_step / 1e6 if is_dated and self.period_step else None
+
 
 _AS_JSON = "changes", "open_alerts", "waits"  # the last fields
 _STATUS_FIELDS = [each.name for each in fields(Status) if each.name not in _AS_JSON]
@@ -267,6 +273,23 @@ class Store(Entries):
 
     def keys_of(self, partition: int, stream: str) -> list[str]:
         return stream_keys(self.connection, partition, stream)
+
+    def keys_of_kind(self, partition: int, kind: str) -> list[Key]:
+        query = "SELECT key FROM entries WHERE partition = ? AND key > ? || '/' AND key < ? || '0'"
+        found = self.connection.execute(query, (partition, kind, kind))
+        return [key for (text,) in found if (key := parse_key(text))]
+
+    def streams_in(self, partition: int) -> set[str]:
+        """All that have an entry there."""
+        # From name to name through the index, as a stream has hundreds of entries.
+        query = (
+            f"SELECT {_STREAM_OF_KEY} FROM entries WHERE partition = ? AND {_STREAM_OF_KEY} > ?"
+            f" AND instr(key, '/') ORDER BY {_STREAM_OF_KEY} LIMIT 1"
+        )
+        names = [""]
+        while row := self.connection.execute(query, (partition, names[-1])).fetchone():
+            names += row
+        return set(names[1:])
 
 
 def stream_keys(connection: sqlite3.Connection, partition: int, stream: str) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry
 
 from flowshift.streamer.communities.settings import CommunitySettings
-from flowshift.streamer.feedback.book import RuleBook
+from flowshift.streamer.feedback.rules import LiveRules
 
 Probe = Callable[[], str | None]  # None when all is well, or else the reason
 
@@ -25,7 +25,7 @@ class Backend:
     peers: Callable[[], list[str]] = list  # the addresses of the other instances
     is_restoring: Callable[[str], bool] = lambda stream: False
     communities: CommunitySettings = field(default_factory=CommunitySettings)
-    rules: Callable[[], RuleBook] = field(
-        default_factory=lambda: cache(RuleBook)
+    rules: Callable[[], LiveRules] = field(
+        default_factory=lambda: cache(LiveRules)
     )  # may be unavailable
     model: str = "default"

@@ -141,7 +141,7 @@ class Site:
         self.address, self.topic, self.group = address, name, name
         self.alerts_topic, self.dead_letters = f"{name}-alerts", f"{name}-dead-letters"
         self.state_topic, self.directory = f"{name}-{name}-state", f"{name}-{name}-directory"
-        self.mail_topic = f"{name}-{name}-forwarded"
+        self.forwarded_topic = f"{name}-{name}-forwarded"
         self.instances = []
         self.settings = {
             "bootstrap_servers": address,

@@ -16,9 +16,9 @@ from traffic import expected_alerts, lazy_values, still_open
 
 from flowshift.core import DetectorSettings, Result
 from flowshift.streamer.pipeline.live import LivePipeline
-from flowshift.streamer.pipeline.room import Room
+from flowshift.streamer.pipeline.memory import MemoryLimit
+from flowshift.streamer.pipeline.storage import MemoryStorage
 from flowshift.streamer.records.decode import decode_record
-from flowshift.streamer.store.storages import MemoryStorage
 
 STREAMS, PARTITIONS = 24, 4
 KINDS = [
@@ -146,7 +146,7 @@ kafka.KafkaProducer.{step} = lambda *a: step(*a) if next(calls, None) is not Non
 
 
 def undisturbed(stream, records):
-    pipeline = LivePipeline(MemoryStorage(), stream, DetectorSettings(), Room(0))
+    pipeline = LivePipeline(MemoryStorage(), stream, DetectorSettings(), MemoryLimit(0))
     outcomes = [o for r in map(decode_record, records) for o in pipeline.push(r.period, r.flows, 0)]
     events = [e.to_dict() for each in outcomes if isinstance(each, Result) for e in each.events]
     return json.loads(json.dumps(events))
@@ -190,7 +190,7 @@ def run_faults(site, broker, count, seed, pace=0.15, say=lambda _: None):
         "events": len(events),
         "withdrawn": sum(event["score"] == 0 for event in events),
         "aborted": len(site.read(site.alerts_topic, "read_uncommitted")) - len(events),
-        "forwarded": len(site.read(site.mail_topic)),
+        "forwarded": len(site.read(site.forwarded_topic)),
     }
 
 

@@ -9,8 +9,8 @@ from flowshift.core.detector import Detector
 from flowshift.core.events import Event
 from flowshift.core.segments import Segment
 from flowshift.streamer.common.shapes import PeriodValue, Shape
+from flowshift.streamer.pipeline.formats import event_in
 from flowshift.streamer.pipeline.journal import Journal
-from flowshift.streamer.store.formats import event_in
 from flowshift.streamer.store.reading.events import EventReader
 from flowshift.streamer.store.reading.queries import NotFoundError, StreamQueries
 from flowshift.streamer.store.reading.scores import ScoreReader

@@ -13,7 +13,7 @@ commit, step, armed = _Session._commit, {owner}.{method}, False
 
 def arming(session):
     global armed
-    records = [each for p in session._held.working.values() for each in p.outbox.records]
+    records = [each for p in session._assignment.working.values() for each in p.outbox.records]
     armed = any(record.topic.endswith("-alerts") for record in records)
     return commit(session)
 

@@ -29,7 +29,7 @@ from flowshift.streamer.kafka.clients import (
     explain,
     new_admin,
 )
-from flowshift.streamer.kafka.problems import ConnectionProblemError
+from flowshift.streamer.kafka.probe import ConnectionProblemError
 from flowshift.streamer.kafka.settings import KafkaSettings
 from flowshift.streamer.kafka.topics import Topics
 

@@ -76,7 +76,7 @@ def test_records_that_wait_for_a_slow_partition_outlast_a_lost_disk(new_site):
     chance = random.Random(0)
     for value in RECORDS:
         site.send(None, [value], chance.randrange(3), wait=False)
-    never = "from flowshift.streamer.daemon.progress import GroupProgress as P\n"
+    never = "from flowshift.streamer.daemon.ordering import GroupProgress as P\n"
     first = site.start(never + "P.has_reached = lambda *_: False", session_timeout=1)
     first.wait(lambda: first.metric("forwarded_records_total") > 0)
     first.wait_for("waiting_records", 100)
@@ -89,7 +89,7 @@ def test_records_that_wait_for_a_slow_partition_outlast_a_lost_disk(new_site):
     replayed = site.command("replay", "--json").stdout.splitlines()
     assert list(map(json.loads, replayed)) == site.alerts("default")
     second.wait(lambda: second.metric("waiting_records") == 0)
-    assert second.rows("SELECT key FROM entries WHERE key LIKE 'lobby/%'") == []
+    assert second.rows("SELECT key FROM entries WHERE key LIKE 'record/%'") == []
 
 
 def test_a_record_larger_than_the_other_topics_allow_is_passed_on(new_site):
@@ -106,6 +106,6 @@ def test_a_record_larger_than_the_other_topics_allow_is_passed_on(new_site):
     site.send("s", [b"junk"], partition=1)
     daemon.wait_for("periods_total", 4)
     daemon.wait_for("rejected_records_total", 1)
-    assert len(site.read(site.mail_topic)) > 3
+    assert len(site.read(site.forwarded_topic)) > 3
     (letter,) = site.read(site.dead_letters)
     assert dict(letter.headers)["flowshift-origin"] == f"{site.topic}/1/1".encode()

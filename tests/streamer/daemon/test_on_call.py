@@ -21,8 +21,9 @@ from flowshift.streamer.web.backend import Backend
 from flowshift.streamer.web.settings import WebSettings
 
 IMPATIENT = """
-from flowshift.streamer.daemon import habits, silence
-habits.LEAST_PATIENCE, silence._LOOK_SECONDS = 4, 0.2
+from flowshift.streamer.daemon import gaps
+from flowshift.streamer.daemon import silence
+gaps.LEAST_PATIENCE, silence._LOOK_SECONDS = 4, 0.2
 """
 TOKEN = "a-token-for-the-tests"
 SOURCES, TARGETS = [f"app-{k}" for k in range(6)], [f"db-{k}" for k in range(5)]

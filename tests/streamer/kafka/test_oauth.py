@@ -9,7 +9,7 @@ from managed import CLIENT_SECRET, Issuer
 from pydantic import ValidationError
 
 from flowshift.streamer.kafka import oauth
-from flowshift.streamer.kafka.problems import ConnectionProblemError
+from flowshift.streamer.kafka.probe import ConnectionProblemError
 from flowshift.streamer.kafka.settings import KafkaSettings
 
 OAUTH = {"security_protocol": "SASL_SSL", "sasl_mechanism": "OAUTHBEARER"}

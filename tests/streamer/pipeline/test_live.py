@@ -11,9 +11,9 @@ from traffic import matrices, still_open
 
 from flowshift.core import Detector, DetectorSettings, Flows, Result, StateError
 from flowshift.streamer.pipeline.live import LivePipeline
-from flowshift.streamer.pipeline.room import Room, memory_for
+from flowshift.streamer.pipeline.memory import MemoryLimit, memory_for
+from flowshift.streamer.pipeline.storage import MemoryStorage
 from flowshift.streamer.records.limits import REACH
-from flowshift.streamer.store.storages import MemoryStorage
 
 NOW = datetime(2024, 6, 5, 12, tzinfo=UTC)
 FLOWS = [Flows.from_matrix(matrix) for _, matrix in matrices("s", 150, size=6)]
@@ -27,7 +27,7 @@ def scaled(flows, factor):
 
 class Run:
     def __init__(self, memory=1 << 30):
-        self.storage, self.room = MemoryStorage(), Room(memory)
+        self.storage, self.room = MemoryStorage(), MemoryLimit(memory)
         self.events, self.refused, self.taken = [], [], 0
         self.pipeline = LivePipeline(self.storage, "s", DetectorSettings(), self.room)
 

@@ -14,14 +14,14 @@ from flowshift.core import DetectorSettings
 from flowshift.core.data.periods import instant
 from flowshift.core.errors import StateError
 from flowshift.streamer.pipeline.live import LivePipeline
-from flowshift.streamer.pipeline.room import Room
+from flowshift.streamer.pipeline.memory import MemoryLimit
+from flowshift.streamer.pipeline.storage import MemoryStorage
 from flowshift.streamer.prometheus.api import Api
 from flowshift.streamer.prometheus.feed import Feed, Periods
 from flowshift.streamer.prometheus.follower import Follower, SentSoFar
 from flowshift.streamer.prometheus.samples import MINUTE, SECOND
 from flowshift.streamer.prometheus.settings import PrometheusSettings
 from flowshift.streamer.settings import load_settings
-from flowshift.streamer.store.storages import MemoryStorage
 
 ISTIO = load_settings(Path(__file__).parents[3] / "config/istio.toml").prometheus
 PERIOD, DAY = 5 * MINUTE, 1440 * MINUTE
@@ -73,7 +73,10 @@ def test_live_ends_with_the_periods_of_a_backtest_and_pages_for_no_failed_scrape
     copies = [str(contents([each])) for each in live.sent]
     assert len(set(copies)) == len(copies)
 
-    pipeline, began = LivePipeline(MemoryStorage(), "s", DetectorSettings(), Room(1 << 30)), []
+    pipeline, began = (
+        LivePipeline(MemoryStorage(), "s", DetectorSettings(), MemoryLimit(1 << 30)),
+        [],
+    )
     for number, (start, _, flows, _) in enumerate(live.sent):
         for result in pipeline.push(Periods(settings).name(start), flows, time.time() + number):
             began += [instant(e.period) // 1000 for e in result.events if e.kind != "reverted"]

@@ -15,14 +15,14 @@ from webbench import first_release_cache
 from flowshift.core import Detector, DetectorSettings, Flows, StateError
 from flowshift.core.events import Result
 from flowshift.streamer.pipeline.live import LivePipeline
-from flowshift.streamer.pipeline.room import Room
+from flowshift.streamer.pipeline.memory import MemoryLimit
+from flowshift.streamer.pipeline.storage import MemoryStorage
 from flowshift.streamer.store import recorder as module
 from flowshift.streamer.store.keys import parse_key
 from flowshift.streamer.store.reading.queries import EVERYTHING, NotFoundError
 from flowshift.streamer.store.reading.reader import read_store
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.settings import Retention
-from flowshift.streamer.store.storages import MemoryStorage
 from flowshift.streamer.store.tables import Status, Store, connect_read_only
 from flowshift.streamer.web.stream_view import viewing
 
@@ -89,7 +89,7 @@ def test_a_resumed_segment_is_no_longer_listed_as_closed(store):
 def test_history_that_was_rewound_is_that_of_the_right_periods(store, seed):
     chance, recorder = random.Random(seed), Recorder(store)
     right = [(2 * period, Flows.from_matrix(matrix)) for period, matrix in matrices("s", 135, 6)]
-    pipeline = LivePipeline(MemoryStorage(), "s", DetectorSettings(), Room(0))
+    pipeline = LivePipeline(MemoryStorage(), "s", DetectorSettings(), MemoryLimit(0))
     records = [(at + chance.uniform(0, 20) * (at > 8 and at % 7 == 0), at, f) for at, f in right]
     records += [(at - 0.5, at, right[45][1]) for at in (60, 128, 130, 140, 260)]
     for _, period, flows in sorted(records, key=lambda record: record[0]):

@@ -16,7 +16,7 @@ def memory_for(flows: Flows) -> int:
     return PAIR_BYTES * len(flows.counts) + NODE_BYTES * nodes + 2 * names
 
 
-class Room:
+class MemoryLimit:
     """The memory that one stream may have."""
 
     def __init__(self, stream_memory: int) -> None:

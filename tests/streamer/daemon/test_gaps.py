@@ -5,8 +5,8 @@ from bisect import bisect_left
 import numpy as np
 import pytest
 
-from flowshift.streamer.daemon import habits
-from flowshift.streamer.daemon.habits import DAY, HOUR, WEEK
+from flowshift.streamer.daemon import gaps
+from flowshift.streamer.daemon.gaps import DAY, HOUR, WEEK
 
 STEP = 300
 
@@ -15,12 +15,12 @@ def alarms(periods, step=STEP, holidays=(), end=None):
     """The times at which a stream whose periods come as they end is called silent."""
     found, waits = [], []
     for number, (last, coming) in enumerate(zip(periods, [*periods[1:], end], strict=True)):
-        least = habits.patience(step, waits)
+        least = gaps.patience(step, waits)
         if coming is not None and number >= 18 and coming - last > least:
-            past = periods[bisect_left(periods, last - habits.MEMORY) : number + 1]
-            allowed = habits.allowance(past, step, least, lambda at: at // DAY in holidays)
+            past = periods[bisect_left(periods, last - gaps.MEMORY) : number + 1]
+            allowed = gaps.allowance(past, step, least, lambda at: at // DAY in holidays)
             found += [last + allowed] * (coming - last > allowed)
-        waits = habits.with_wait(waits, *[(coming or last) - last] * 2, step)
+        waits = gaps.with_wait(waits, *[(coming or last) - last] * 2, step)
     return found
 
 
@@ -81,6 +81,6 @@ def test_a_stream_too_sparse_to_fill_every_period_is_seldom_silent(share):
 def test_numbered_periods_are_due_at_the_pace_at_which_they_come():
     waits = []
     for wait in [0.01] * 100 + [600] * 7:
-        waits = habits.with_wait(waits, wait, 1, None)
-        assert habits.patience(None, waits) is None
-    assert habits.patience(None, habits.with_wait(waits, 50_000, 1, None)) == 1800
+        waits = gaps.with_wait(waits, wait, 1, None)
+        assert gaps.patience(None, waits) is None
+    assert gaps.patience(None, gaps.with_wait(waits, 50_000, 1, None)) == 1800

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from flowshift.core.errors import StateError
 from flowshift.core.settings import DetectorSettings
-from flowshift.streamer.daemon.stream import Stream
 from flowshift.streamer.kafka.stage import State
+from flowshift.streamer.pipeline.driver import LiveDriver, Sink
 from flowshift.streamer.pipeline.journal import MISSING
-from flowshift.streamer.pipeline.room import Room
+from flowshift.streamer.pipeline.memory import MemoryLimit
 from flowshift.streamer.settings import Settings
 from flowshift.streamer.store.keys import key_of
 from flowshift.streamer.store.recorder import Recorder
@@ -22,15 +22,16 @@ log = logging.getLogger(__name__)
 
 
 class _Loaded(NamedTuple):
-    stream: Stream
+    driver: LiveDriver
     nbytes: int
     used_at: float
 
 
-class Shelf:
+class Streams:
     def __init__(
         self, state: State, recorder: Recorder, settings: Settings, primer: Store | None
     ) -> None:
+        self.partition = state.partition
         self.known: set[str] = set()  # streams that have state here, or should have
         self.unborn: set[str] = set()  # those whose first records still wait
         self.expiring: set[str] = set()  # those to forget at the next commit
@@ -43,7 +44,7 @@ class Shelf:
         self._settings = settings
         self._primer = primer
 
-    def open(self, name: str, settings: DetectorSettings) -> Stream:
+    def open(self, name: str, settings: DetectorSettings, sink: Sink) -> LiveDriver:
         """A stream that is not loaded, yet to be resumed. It stays only once it goes to `keep`."""
         storage = RecordedStorage(self._recorder, name, self._state.get)
         if name in self.known and name not in self.unborn:
@@ -52,14 +53,14 @@ class Shelf:
         elif self._primer and self._primer.has(0, key_of("detector", name)):
             self._recorder.adopt(name, self._primer)
             log.info("Stream %r starts from the history that it was primed with", name)
-        room, depth = Room(self._settings.stream_memory), self._settings.retention.journal
-        return Stream(storage, name, settings, room, depth)
+        limit, depth = MemoryLimit(self._settings.stream_memory), self._settings.retention.journal
+        return LiveDriver(storage, name, settings, limit, sink, depth)
 
-    def take_out(self, name: str) -> Stream | None:
+    def take_out(self, name: str) -> LiveDriver | None:
         """A loaded stream, which is safe from being put away until it goes back to `keep`."""
         loaded = self.loaded.get(name)
         self._unload(name)
-        return loaded.stream if loaded else None
+        return loaded.driver if loaded else None
 
     def expect(self, name: str) -> None:
         if name not in self.known:
@@ -70,18 +71,18 @@ class Shelf:
         self.known.discard(name)
         self.unborn.discard(name)
 
-    def keep(self, name: str, stream: Stream) -> None:
+    def keep(self, name: str, driver: LiveDriver) -> None:
         self.known.add(name)
         self.unborn.discard(name)
         self.expiring.discard(name)
-        self.loaded[name] = loaded = _Loaded(stream, stream.nbytes, time.monotonic())
+        self.loaded[name] = loaded = _Loaded(driver, driver.nbytes, time.monotonic())
         self.nbytes += loaded.nbytes
         self._unsaved.add(name)
 
-    def stop(self, name: str, cause: str, stream: Stream | None = None) -> None:
+    def stop(self, name: str, cause: str, driver: LiveDriver | None = None) -> None:
         """Its journal is kept, and is tried again when the partition is next opened."""
-        if stream:
-            stream.save()
+        if driver:
+            driver.save()
         message = f"the stream is stopped: {cause}. `flowshift reset` lets it start afresh"
         log.error("Stream %r: %s", name, message)
         self._unload(name)
@@ -126,10 +127,10 @@ class Shelf:
         self._unload(name)
 
     def _save(self, name: str) -> None:
-        stream = self.loaded[name].stream
+        driver = self.loaded[name].driver
         self._recorder.status(name).error = None
-        self._recorder.note_season(stream.detector)
-        stream.save()
+        self._recorder.note_season(driver.detector)
+        driver.save()
         self._unsaved.remove(name)
 
     def _unload(self, name: str) -> None:

@@ -21,7 +21,7 @@ _READ_BACK_SECONDS = 5
 Publish = Callable[[str, bytes | None], None]
 
 
-class RuleBook:
+class LiveRules:
     """One thread calls `note`. Any may call the rest."""
 
     def __init__(self, publish: Publish | None = None) -> None:

@@ -43,7 +43,7 @@ class Job:
         return state_topic_of(self.group, self.topic)
 
 
-class Holdings:
+class Assignment:
     """One rule covers every kind of rebalance: what is held here, in memory or in the cache, is
     still good if the group's last commit is the one that it follows from. Otherwise it is restored.
     """
