@@ -26,7 +26,7 @@ import numpy as np
 
 from flowshift.core import Detector, DetectorSettings, Flows
 from flowshift.streamer.pipeline.live import LivePipeline
-from flowshift.streamer.pipeline.room import Room
+from flowshift.streamer.pipeline.memory import MemoryLimit
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.settings import Retention
 from flowshift.streamer.store.storages import RecordedStorage
@@ -62,7 +62,7 @@ def add_journal(path, stream, side, periods):
     with closing(Store(path)) as store:
         recorder = Recorder(store)
         storage = RecordedStorage(recorder, stream, partial(store.get, 0))
-        room, depth = Room(1 << 30), Retention().journal
+        room, depth = MemoryLimit(1 << 30), Retention().journal
         pipeline = LivePipeline(storage, stream, DetectorSettings(), room, depth)
         for number, (period, flows) in zip(range(periods), minutes(side), strict=False):
             for result in pipeline.push(period, flows, 60.0 * number):
