@@ -21,7 +21,7 @@ MAX_ROUNDS = 20
 
 class GraphScope:
     def __init__(self, resumes: bool = True) -> None:
-        self.resumes = resumes  # or each search starts from one block, as TREE's does
+        self.resumes = resumes  # or each search starts from one block
         self.table = PairTable()
         self.groups = np.zeros(0, np.int64), np.zeros(0, np.int64)  # of each row, of each column
         self.periods = 0  # in the open segment
@@ -166,10 +166,10 @@ def _split(profiles, groups):
                 misfit[group, far] += (profiles[node, far] - mean) ** 2 / mean - 1
     group, far = divmod(misfit.argmax(), totals.shape[1])
     members = np.flatnonzero(groups == group)
-    sums = np.ones((2, len(members)))
+    sums = np.empty(len(members))
     for member in range(len(members)):
-        sums[0, member] = profiles[members[member], far]
-    high, _ = best_prefix(sums, False)
+        sums[member] = profiles[members[member], far]
+    high, _ = best_prefix(sums)
     for member in range(len(members)):
         if high[member]:
             groups[members[member]] = len(sizes)

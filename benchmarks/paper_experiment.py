@@ -19,7 +19,7 @@ from detection_cases import match, recorded
 from graphscope import GraphScope
 
 from flowshift.core import Detector, DetectorSettings
-from flowshift.core.paper.model import poisson_tree
+from flowshift.core.tree.search import grow_tree
 from flowshift.streamer.simulation.paper_sets import paper_set
 from flowshift.streamer.simulation.scenarios import PAPER_SETS
 
@@ -55,9 +55,7 @@ def leaves(segment) -> int:
     """Of the whole tree, whereas `Segment.partition` is cut off."""
     graph = segment.graph
     shape = len(graph.sources), len(graph.targets)
-    return len(
-        poisson_tree(shape, graph.rows, graph.columns, graph.counts, segment.periods).leaves()
-    )
+    return len(grow_tree(shape, graph.rows, graph.columns, graph.counts, segment.periods).cells)
 
 
 METHODS = {

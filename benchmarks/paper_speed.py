@@ -17,6 +17,8 @@ from scipy import sparse
 from update_speed import steady
 
 from flowshift.core import Detector, DetectorSettings, Flows
+from flowshift.core.data.pair_table import PairTable
+from flowshift.core.paper.model import PaperModel
 from flowshift.streamer.simulation.paper_sets import paper_set
 from flowshift.streamer.simulation.scenarios import SCENARIOS
 from flowshift.streamer.simulation.traffic import simulate
@@ -54,6 +56,14 @@ def streams(seed: int) -> dict[str, tuple[Callable[[], Iterator], int]]:
         "paper-1, 2 changes": (lambda: iter(paper_set("paper-1", seed).flows), 27),
         "simulate counts": (simulated("counts"), 200),
         "simulate commuters": (simulated("commuters"), 60),
+        "60 x 60, 10 x 10 blocks": (lambda: blocks(60, 10, seed), 100),
+        "600 x 600, sparse blocks": (lambda: blocks(600, 4, seed, rate=0.3), 30),
+        "200 x 200, one rate": (lambda: blocks(200, 1, seed), 30),
+        "150 x 150 blocks, 1 change": (lambda: regrouped(150, 8, seed, 200), 397),
+        "40 x 40 blocks, 9 changes": (lambda: regrouped(40, 5, seed, 30), 297),
+        "30 x 30 blocks, 1 change": (lambda: regrouped(30, 6, seed, 500), 997),
+        "simulate depots": (simulated("depots"), 60),
+        "simulate timetable": (simulated("timetable"), 200),
     }
 
 
@@ -62,9 +72,27 @@ def paper() -> Callable[[object], bool]:
     return lambda matrix: bool(detector.update(detector.periods, matrix).events)
 
 
+def model_alone() -> Callable[[object], bool]:
+    """The work that GraphScope does: no calendar, no closed segment and no alert to explain."""
+    table = PairTable()
+    model = PaperModel(table)
+
+    def update(matrix) -> bool:
+        table.enter(flows_of(matrix))
+        if change := model.judge(None).change:
+            table.begin_segment(1)
+        return bool(change)
+
+    return update
+
+
+def flows_of(matrix) -> Flows:
+    return matrix if isinstance(matrix, Flows) else Flows.from_matrix(matrix)
+
+
 def graphscope() -> Callable[[object], bool]:
     baseline = GraphScope()
-    return lambda m: baseline.update(m if isinstance(m, Flows) else Flows.from_matrix(m)) > 0
+    return lambda matrix: baseline.update(flows_of(matrix)) > 0
 
 
 def timed(method: Callable, sample: list) -> tuple[float, int]:
@@ -82,21 +110,21 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="the streams with this in their name")
     arguments = parser.parse_args()
-    for method in (paper, graphscope):  # compiles the kernels
+    methods = graphscope, paper, model_alone
+    for method in methods:  # compiles the kernels
         timed(method, list(islice(regrouped(20, 3, 0, 5), 12)))
-    print("ms a period, and alarms (target: 2x as fast as GraphScope)")
-    print(f"{'stream':32} {'periods':>7} {'paper':>13} {'GraphScope':>13}")
+    print("ms a period, and how many times as fast as GraphScope (target: 2x)")
+    print(f"{'stream':28} periods  alarms GraphScope {'Detector.update':>18} {'model alone':>18}")
     for name, (make, periods) in streams(arguments.seed).items():
         if arguments.only not in name:
             continue
         sample, runs, started = list(islice(make(), UNTIMED + periods)), [], time.process_time()
         while len(runs) < REPEATS and time.process_time() - started < ENOUGH:
-            runs.append((timed(paper, sample), timed(graphscope, sample)))
-        ours, theirs = map(min, zip(*runs, strict=True))
-        figures = " ".join(f"{spent:9.3f} {alarms:3}" for spent, alarms in (ours, theirs))
-        print(
-            f"{name:32} {len(sample) - UNTIMED:7} {figures} {theirs[0] / ours[0]:6.2f}x", flush=True
-        )
+            runs.append([timed(method, sample) for method in methods])
+        (theirs, their_alarms), *ours = map(min, zip(*runs, strict=True))
+        figures = " ".join(f"{spent:9.3f} {theirs / spent:7.2f}x" for spent, _ in ours)
+        alarms = f"{their_alarms}, {ours[0][1]}"
+        print(f"{name:28} {periods:7} {alarms:>7} {theirs:10.3f} {figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -31,25 +31,19 @@ class Segment:
     @cached_property
     def partition(self) -> list[Leaf]:
         """The graph's TREE partition, cut off after its `MAX_LEAVES` most telling blocks."""
-        from flowshift.core.paper.model import (
-            poisson_tree,  # deferred: opening a segment needs no numba
-        )
+        from flowshift.core.tree.search import grow_tree  # late: opening a segment needs no numba
 
         graph = self.graph
         if not len(graph.counts):
             return []
         shape = len(graph.sources), len(graph.targets)
-        tree = poisson_tree(
-            shape, graph.rows, graph.columns, graph.counts, self.periods, MAX_LEAVES
-        )
-        return [
-            Leaf(
-                [graph.sources[row] for row in leaf.nodes[0].tolist()],
-                [graph.targets[column] for column in leaf.nodes[1].tolist()],
-                leaf.observed / leaf.expected,
-            )
-            for leaf in tree.leaves()
-        ]
+        tree = grow_tree(shape, graph.rows, graph.columns, graph.counts, self.periods, MAX_LEAVES)
+        leaves = []
+        for leaf, rate in enumerate((tree.totals / tree.cells / self.periods).tolist()):
+            rows, columns = tree.nodes(leaf)
+            sources = [graph.sources[row] for row in rows.tolist()]
+            leaves.append(Leaf(sources, [graph.targets[k] for k in columns.tolist()], rate))
+        return leaves
 
     def to_bytes(self) -> bytes:
         return pack("segment", self._saved())

@@ -9,7 +9,7 @@ from flowshift.core.data.arrays import Flags, Floats, Ids, Longs
 from flowshift.core.data.pair_table import PairTable
 from flowshift.core.events import Block, Move, Node
 from flowshift.core.stream.verdict import Change
-from flowshift.core.tree.search import Tree
+from flowshift.core.tree.region import Region
 
 MAX_BLOCKS = 6
 # For each side of a block, which keeps an alert within a Kafka record.
@@ -118,7 +118,7 @@ def _first_names(names: list[str], nodes: list[int]) -> list[str]:
     return first[: max(fitting, 1)]
 
 
-def _flowing(change: Change, leaf: Tree) -> Longs:
+def _flowing(change: Change, leaf: Region) -> Longs:
     """Without the pairs that are only remembered, whose nodes would pad the block."""
     size = change.observed[leaf.pairs] + change.expected[leaf.pairs]
     flowing: Longs = leaf.pairs[size > 1e-3 * size.sum() / max(len(size), 1)]

@@ -14,7 +14,7 @@ from flowshift.core.model.leaves import Leaf, narrowed
 from flowshift.core.model.look import Look
 from flowshift.core.model.roster import FLOW, MISFIT, PARTNERS
 from flowshift.core.stream.verdict import Change, Partners
-from flowshift.core.tree.search import Tree
+from flowshift.core.tree.region import Region
 
 
 def change_of(
@@ -62,24 +62,24 @@ def _move(leaf: Leaf, observed: Floats, expected: Floats) -> float:
     return leaf.sign * float(np.sqrt(observed.sum()) - np.sqrt(expected.sum()))
 
 
-def _block(leaf: Leaf, table: PairTable, observed: Floats, expected: Floats) -> Tree:
+def _block(leaf: Leaf, table: PairTable, observed: Floats, expected: Floats) -> Region:
     rows, columns = (
         (np.arange(size) if nodes is None else np.flatnonzero(nodes)).astype(np.uint32)
         for size, nodes in zip(table.shape, leaf.nodes, strict=True)
     )
     pairs = np.flatnonzero(leaf.cells(table))
-    return Tree((rows, columns), pairs, observed[pairs].sum(), expected[pairs].sum())
+    return Region((rows, columns), pairs, observed[pairs].sum(), expected[pairs].sum())
 
 
-def _worth_telling(blocks: list[tuple[Leaf, Tree]]) -> list[tuple[Leaf, Tree]]:
+def _worth_telling(blocks: list[tuple[Leaf, Region]]) -> list[tuple[Leaf, Region]]:
     """Without those that say nothing of their own, and the largest move first."""
-    told: list[tuple[Leaf, Tree]] = []
+    told: list[tuple[Leaf, Region]] = []
     for leaf, block in blocks:
         has_moved = leaf.measure != FLOW or leaf.sign * (block.observed - block.expected) > 0
         if has_moved and not any(np.isin(block.pairs, other.pairs).all() for _, other in told):
             told.append((leaf, block))
 
-    def importance(entry: tuple[Leaf, Tree]) -> float:
+    def importance(entry: tuple[Leaf, Region]) -> float:
         leaf, block = entry
         if leaf.measure == PARTNERS and entry is told[0]:
             return math.inf  # a scan moves next to nothing

@@ -11,7 +11,7 @@ from flowshift.core.data.packing import Saved
 from flowshift.core.errors import FlowError
 from flowshift.core.events import Move
 from flowshift.core.stream.calendar import Moment
-from flowshift.core.tree.search import Tree
+from flowshift.core.tree.region import Region
 
 
 class Alert(NamedTuple):
@@ -33,7 +33,7 @@ class Change:
     """A new segment, as the blocks in which it departs from the old one."""
 
     periods: int  # how many of the latest periods are in it
-    moved: list[Tree]  # most important first
+    moved: list[Region]  # most important first
     observed: Floats  # for each of the pair table's pairs, per period
     expected: Floats
     evidence: Floats  # each pair's departure, in standard deviations

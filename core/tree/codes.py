@@ -5,6 +5,7 @@ import math
 from flowshift.core.data.arrays import shared_with_kernels
 
 RISSANEN_CONSTANT = 2.865064
+NOISE_BITS = 0.5 / math.log(2)  # what one more rate saves on pure noise, on average
 
 
 @shared_with_kernels
@@ -46,16 +47,21 @@ def shape_bits(leaves: int) -> float:
 
 
 @shared_with_kernels
-def subset_bits(size: int, chosen: int) -> float:
-    """How many nodes were chosen, and which."""
-    ways = math.lgamma(size + 1) - math.lgamma(chosen + 1) - math.lgamma(size - chosen + 1)
-    return math.log2(size) + ways / math.log(2)
+def split_bits(nodes: int) -> float:
+    """A split's axis, and each node's side."""
+    return 1.0 + nodes
 
 
 @shared_with_kernels
-def split_bits(size: int, chosen: int, subset_code: bool) -> float:
-    """A split's axis, and its nodes as a subset or with a bit each."""
-    return 1 + (subset_bits(size, chosen) if subset_code else float(size))
+def pearson(total: float, squares: float, cells: float) -> float:
+    """How far counts are from their mean: about one for each cell but the first, if Poisson."""
+    return squares * cells / total - total if total > 0 else 0.0
+
+
+@shared_with_kernels
+def spread_bits(total: float, squares: float, cells: float) -> float:
+    """Roughly what one rate loses on these counts, beyond what it does on Poisson noise."""
+    return (pearson(total, squares, cells) - (cells - 1)) * NOISE_BITS if total > 0 else 0.0
 
 
 def transition_bits(changes: int, periods: int) -> float:

@@ -1,7 +1,7 @@
 """Two ways to split a block: one axis by its totals, or both axes at once.
 
-A block is a list of pairs with observed and expected counts. Every cell, listed or not, is
-expected to hold `background` more.
+For the second, a block is a list of pairs with observed and expected counts. Every cell, listed or
+not, is expected to hold `background` more.
 """
 
 import math
@@ -19,7 +19,7 @@ from flowshift.core.data.grid import (
     total_of,
 )
 
-TIE = 1e-5  # nodes whose rates are this close stay together, so their order cannot matter
+TIE = 1e-5  # nodes whose totals are this close stay together, so their order cannot matter
 HOPELESS = -8.0  # nats; a cross that is still this far from paying is not refined
 # Nor is one whose squared singular value is under this share of the largest that noise gives,
 # unless it is over this many times the nats that name its nodes: a small block may still pay.
@@ -27,48 +27,31 @@ LIKE_NOISE, WIDE = 0.9, 4.0
 
 
 @kernel
-def best_prefix(totals: Floats, subset_code: bool) -> tuple[Flags, float]:
+def best_prefix(totals: Floats) -> tuple[Flags, float]:
     """The nodes on the high side of the best split by totals, and the nats that it saves.
 
-    The best split is always a prefix of the nodes sorted by observed over expected. With
-    `subset_code`, lopsided splits are favoured by what they save on naming their nodes.
+    The best split is always a prefix of the sorted nodes.
     """
-    observed, expected = totals[0], totals[1]
-    size = len(observed)
-    all_observed, all_expected = observed.sum(), expected.sum()
-    high = np.zeros(size, np.bool_)
-    if all_observed <= 0 or all_expected <= 0:
-        return high, 0.0
-    prior = 1e-9 * all_expected / size  # puts nodes without flows in the middle
-    rates = np.empty(size)
+    size, ordered, total = len(totals), np.sort(totals), 0.0
     for node in range(size):
-        rates[node] = (observed[node] + prior * all_observed / all_expected) / (
-            expected[node] + prior
-        )
-    order = np.argsort(rates)[::-1]
-    whole = _fit(all_observed, all_expected)
-    best_net, best_gain, best_count = -np.inf, 0.0, 0
-    seen_observed = seen_expected = naming = 0.0
+        total += ordered[node]
+    best, cut, low, whole = 0.0, np.inf, 0.0, fit(total, size)
     for count in range(1, size):
-        node = order[count - 1]
-        seen_observed += observed[node]
-        seen_expected += expected[node]
-        if subset_code:
-            naming += math.log((size - count + 1) / count)
-        if rates[node] - rates[order[count]] <= TIE * rates[node]:
-            continue
-        rest = _fit(all_observed - seen_observed, all_expected - seen_expected + prior)
-        gain = _fit(seen_observed, seen_expected + prior) + rest - whole
-        if gain - naming > best_net:
-            best_net, best_gain, best_count = gain - naming, gain, count
-    for rank in range(best_count):
-        high[order[rank]] = True
-    return high, best_gain
+        low += ordered[count - 1]
+        if ordered[count] - ordered[count - 1] > TIE * ordered[count]:
+            nats = fit(low, count) + fit(total - low, size - count) - whole
+            if nats > best:
+                best, cut = nats, ordered[count]
+    high = np.empty(size, np.bool_)
+    for node in range(size):
+        high[node] = totals[node] >= cut
+    return high, best
 
 
 @kernel
-def _fit(observed: float, expected: float) -> float:
-    return observed * math.log(observed / expected) if observed > 0 and expected > 0 else 0.0
+def fit(total: float, cells: int) -> float:
+    """The part of a Poisson leaf's log likelihood that a split changes."""
+    return total * math.log(total / cells) if total > 0 else 0.0
 
 
 @vector_kernel

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 from scipy import integrate, stats
-from scipy.special import comb, gammaln
+from scipy.special import gammaln
 
 from flowshift.core.tree import codes
 
@@ -48,8 +48,12 @@ def test_a_shape_costs_the_entropy_of_its_node_kinds():
     assert codes.shape_bits(4) == pytest.approx(7 * stats.entropy([3, 4], base=2))
 
 
-def test_a_subset_costs_its_size_and_its_choice():
-    assert codes.subset_bits(40, 7) == pytest.approx(math.log2(40 * comb(40, 7)))
+@pytest.mark.parametrize("rate", [0.05, 3, 500])
+def test_poisson_noise_has_no_spread_at_any_rate(rate):
+    counts = np.random.default_rng(0).poisson(rate, (2000, 400))
+    spreads = [codes.spread_bits(each.sum(), (each**2).sum(), 400) for each in counts]
+    assert np.mean(spreads) == pytest.approx(0, abs=2)
+    assert np.std(spreads) == pytest.approx(math.sqrt(400), rel=0.1)
 
 
 def test_a_change_costs_more_the_rarer_changes_have_been():

@@ -5,7 +5,8 @@ import pytest
 from scipy.special import xlogy
 
 from flowshift.core.data.grid import run_starts
-from flowshift.core.paper.model import poisson_tree
+from flowshift.core.tree.codes import poisson_bits
+from flowshift.core.tree.search import grow_tree
 from flowshift.core.tree.splits import best_cross, best_prefix
 
 
@@ -23,22 +24,22 @@ def quarters(rows, columns):
     return [np.ix_(r, c) for r in (rows, ~rows) for c in (columns, ~columns)]
 
 
-def tree_of(matrix, periods=1):
+def tree_of(matrix, periods=1, max_leaves=0):
     rows, columns = np.nonzero(matrix)
-    return poisson_tree(matrix.shape, rows, columns, matrix[rows, columns].astype(float), periods)
+    return grow_tree(matrix.shape, rows, columns, matrix[rows, columns], periods, max_leaves)
 
 
 def blocks(tree):
-    return {(tuple(leaf.nodes[0]), tuple(leaf.nodes[1])) for leaf in tree.leaves()}
+    return {tuple(map(tuple, tree.nodes(leaf))) for leaf in range(len(tree.cells))}
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_the_best_prefix_is_the_best_of_all_subsets(seed):
     random = np.random.default_rng(seed)
-    expected = random.uniform(0.5, 30, 8)
+    expected = np.full(8, random.uniform(0.5, 30))
     observed = random.poisson(expected * random.lognormal(0, 0.7, 8)).astype(float)
     best = max(fit(observed, expected, [part, ~part]) for part in subsets(8))
-    high, gain = best_prefix(np.array([observed, expected]), False)
+    high, gain = best_prefix(observed)
     assert fit(observed, expected, [high, ~high]) == pytest.approx(best)
     assert gain == pytest.approx(best - fit(observed, expected, [slice(None)]), abs=1e-4)
 
@@ -76,15 +77,33 @@ def test_nested_blocks_are_recovered():
 
 
 def test_noise_is_not_split():
-    assert not tree_of(np.random.default_rng(0).poisson(9, (30, 30))).children
+    assert len(blocks(tree_of(np.random.default_rng(0).poisson(9, (30, 30))))) == 1
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_leaves_cover_every_cell_once(seed):
+@pytest.mark.parametrize("seed", range(20))
+def test_each_cell_is_in_one_leaf_and_the_leaves_give_the_complexity(seed):
     random = np.random.default_rng(seed)
-    matrix = random.poisson(random.lognormal(0, 2, (9, 7)))
-    covered = np.zeros(matrix.shape, int)
-    for leaf in tree_of(matrix).leaves():
-        covered[np.ix_(*leaf.nodes)] += 1
-        assert leaf.observed == matrix[np.ix_(*leaf.nodes)].sum()
+    matrix = random.poisson(random.lognormal(0, 2, random.integers(1, 16, 2)))
+    tree, placed = tree_of(matrix, 3), np.zeros(matrix.size, np.uint32)
+    tree.place(*np.indices(matrix.shape, np.uint32).reshape(2, -1), placed)
+    covered, complexity = np.zeros(matrix.shape, int), 0
+    for leaf, (total, size) in enumerate(zip(tree.totals, tree.cells, strict=True)):
+        cells = np.ix_(*tree.nodes(leaf))
+        covered[cells] += 1
+        assert (total, size) == (matrix[cells].sum(), matrix[cells].size)
+        assert (placed.reshape(matrix.shape)[cells] == leaf + 1).all()
+        complexity += poisson_bits(total, 3 * size)
     assert (covered == 1).all()
+    assert tree.complexity == pytest.approx(complexity)
+
+
+def test_a_tree_costs_its_shape_and_a_bit_for_each_axis_and_node_that_it_splits():
+    matrix = np.full((12, 8), 10)
+    matrix[:6, :3], matrix[:6, 3:] = 900, 700
+    shape = 2 * np.log2(5 / 2) + 3 * np.log2(5 / 3)
+    assert tree_of(matrix).bits == pytest.approx(shape + (1 + 12) + (1 + 8))
+
+
+def test_a_tree_that_is_cut_off_has_the_splits_that_save_most():
+    matrix = np.repeat([[10_000], [9_000], [1_000], [10]], 20, axis=1)
+    assert {rows for rows, _ in blocks(tree_of(matrix, max_leaves=3))} == {(0, 1), (2,), (3,)}
