@@ -12,9 +12,10 @@ from typing import Any
 
 import msgspec
 
+from flowshift.streamer.alerts.alertmanager_routes import AlertmanagerRoutes
+from flowshift.streamer.alerts.delivery import Delivery
 from flowshift.streamer.alerts.receiver import DeliveryError, Receiver
-from flowshift.streamer.alerts.records import Alert, rfc3339
-from flowshift.streamer.alerts.routes import Routes
+from flowshift.streamer.alerts.records import rfc3339
 from flowshift.streamer.alerts.settings import ReceiverSettings
 from flowshift.streamer.common.json_text import to_json
 
@@ -26,7 +27,7 @@ _LATELY_SECONDS = 3600  # an end that is older has surely been sent
 
 @dataclass
 class _Firing:
-    alert: Alert
+    delivery: Delivery
     labels: dict[str, str]  # the alert's identity, so its end must have the same
     over_at: float
     due: float = 0  # when to send it again
@@ -43,38 +44,42 @@ class Alertmanager(Receiver):
         super().__init__(settings)
         self._api = self._url.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2"
         self._labels = settings.labels
-        self._routes = Routes(self._get)
+        self._routes = AlertmanagerRoutes(self._get)
         self._firing: dict[str, _Firing] = {}
         self._reached_at = 0.0
         self.memory_seconds = firing_for.total_seconds()
 
-    def send(self, alert: Alert) -> None:
+    def send(self, delivery: Delivery) -> None:
         now = time.time()
-        if alert.event.resolves is None:
-            self._put([_Firing(alert, self._labels_of(alert), now + self._open_for(alert))])
-        elif firing := self._firing.get(alert.event.resolves):
-            firing.over_at, firing.reverted_at = now, str(alert.event.period)
+        if delivery.alert.resolves is None:
+            self._put(
+                [_Firing(delivery, self._labels_of(delivery), now + self._open_for(delivery))]
+            )
+        elif firing := self._firing.get(delivery.alert.resolves):
+            firing.over_at, firing.reverted_at = now, str(delivery.alert.period)
             self._put([firing])
-        elif alert.resolved_kind and (labels := self._routes.labels(alert.event.resolves)):
+        elif delivery.resolved_kind and (labels := self._routes.labels(delivery.alert.resolves)):
             # Most likely it has run out. But one that was sent late, or under a longer
             # `firing_for`, is not recalled after a restart and fires still.
-            self._end_without_firing(alert, labels)
+            self._end_without_firing(delivery, labels)
 
-    def recall(self, alert: Alert) -> None:
+    def recall(self, delivery: Delivery) -> None:
         now = time.time()
-        if alert.event.resolves is None:
-            if (over_at := alert.raised + self._open_for(alert)) > now:
-                self._firing[alert.event.id] = _Firing(alert, self._labels_of(alert), over_at)
+        if delivery.alert.resolves is None:
+            if (over_at := delivery.raised + self._open_for(delivery)) > now:
+                self._firing[delivery.alert.id] = _Firing(
+                    delivery, self._labels_of(delivery), over_at
+                )
         elif (
-            firing := self._firing.pop(alert.event.resolves, None)
-        ) and now - alert.raised < _LATELY_SECONDS:
-            self._end_without_firing(firing.alert, firing.labels)
+            firing := self._firing.pop(delivery.alert.resolves, None)
+        ) and now - delivery.raised < _LATELY_SECONDS:
+            self._end_without_firing(firing.delivery, firing.labels)
 
     def forget(self, partition: int) -> None:
         self._firing = {
             name: firing
             for name, firing in self._firing.items()
-            if firing.alert.partition != partition
+            if firing.delivery.partition != partition
         }
 
     def keep_alive(self) -> None:
@@ -82,16 +87,18 @@ class Alertmanager(Receiver):
         if due := [firing for firing in self._firing.values() if firing.due <= now]:
             self._put(due[:_BATCH])
 
-    def _open_for(self, alert: Alert) -> float:
-        return min(alert.open_for, self.memory_seconds)
+    def _open_for(self, delivery: Delivery) -> float:
+        return min(delivery.open_for, self.memory_seconds)
 
-    def _end_without_firing(self, alert: Alert, labels: dict[str, str]) -> None:
+    def _end_without_firing(self, delivery: Delivery, labels: dict[str, str]) -> None:
         """For an alert that another run sent: perhaps just now, perhaps with its end."""
-        end = self._noticed_by(alert)
-        self._firing[_name(alert)] = _Firing(alert, labels, over_at=end, due=end, noticed_by=0)
+        end = self._noticed_by(delivery)
+        self._firing[_name(delivery)] = _Firing(
+            delivery, labels, over_at=end, due=end, noticed_by=0
+        )
 
-    def _noticed_by(self, alert: Alert) -> float:
-        return self._routes.delay(_name(alert)) + time.time() + MARGIN_SECONDS
+    def _noticed_by(self, delivery: Delivery) -> float:
+        return self._routes.delay(_name(delivery)) + time.time() + MARGIN_SECONDS
 
     def _put(self, batch: list[_Firing]) -> None:
         now = time.time()
@@ -107,48 +114,48 @@ class Alertmanager(Receiver):
         for firing in batch:
             sent_end = firing.ends(now)
             if sent_end <= now:
-                self._firing.pop(_name(firing.alert), None)
+                self._firing.pop(_name(firing.delivery), None)
                 continue
             if firing.noticed_by is None:
-                firing.noticed_by = self._noticed_by(firing.alert)
+                firing.noticed_by = self._noticed_by(firing.delivery)
             end = firing.ends(now)
             firing.due = now if end > sent_end else min(now + RESEND_SECONDS, end)
-            self._firing[_name(firing.alert)] = firing
+            self._firing[_name(firing.delivery)] = firing
 
     def _get(self, path: str, query: Mapping[str, str]) -> Any:
         return msgspec.json.decode(self._request("GET", f"{self._api}/{path}", params=query))
 
-    def _labels_of(self, alert: Alert) -> dict[str, str]:
-        event, found = alert.event, {"severity": alert.event.severity or "warning"}
+    def _labels_of(self, delivery: Delivery) -> dict[str, str]:
+        alert, found = delivery.alert, {"severity": delivery.alert.severity or "warning"}
         # One that release 0.1 raised has no severity, and keeps the labels that it was sent with.
-        if event.severity and event.blocks:
-            lead = event.blocks[0]
+        if alert.severity and alert.blocks:
+            lead = alert.blocks[0]
             found |= zip(("source", "target"), lead.sources[:1] + lead.targets[:1], strict=False)
         own = {
-            "alertname": f"Flowshift{event.kind.title()}",
-            "stream": event.stream,
-            "id": event.id,
+            "alertname": f"Flowshift{alert.kind.title()}",
+            "stream": alert.stream,
+            "id": alert.id,
         }
         return found | self._labels | own
 
     def _describe(self, firing: _Firing, now: float) -> dict[str, Any]:
-        event, url, ends = firing.alert.event, firing.alert.url, firing.ends(now)
+        alert, url, ends = firing.delivery.alert, firing.delivery.url, firing.ends(now)
         annotations = {
-            "summary": event.summary,
-            "period": str(event.period),
-            "detected_at": str(event.detected_at),
-            "score": f"{event.score:.1f}",
-            "escalates": event.escalates,
+            "summary": alert.summary,
+            "period": str(alert.period),
+            "detected_at": str(alert.detected_at),
+            "score": None if alert.score is None else f"{alert.score:.1f}",
+            "escalates": alert.escalates,
             "reverted_at": firing.reverted_at,
             "url": url,
         }
         return {
             "labels": firing.labels,
             "annotations": {name: text for name, text in annotations.items() if text},
-            "startsAt": rfc3339(min(firing.alert.raised, now, ends - 1)),
+            "startsAt": rfc3339(min(firing.delivery.raised, now, ends - 1)),
             "endsAt": rfc3339(ends),
         } | ({"generatorURL": url} if url else {})
 
 
-def _name(alert: Alert) -> str:
-    return alert.event.resolves or alert.event.id
+def _name(delivery: Delivery) -> str:
+    return delivery.alert.resolves or delivery.alert.id

@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx
 
-from flowshift.streamer.alerts.records import Alert
+from flowshift.streamer.alerts.delivery import Delivery
 from flowshift.streamer.alerts.settings import ReceiverSettings
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.common.http_failures import describe_failure
@@ -56,10 +56,10 @@ class Receiver(ABC):
         self._secrets = f"{self._url} {token}"
 
     @abstractmethod
-    def send(self, alert: Alert) -> None:
+    def send(self, delivery: Delivery) -> None:
         """Raises DeliveryError unless the receiver took the alert."""
 
-    def recall(self, alert: Alert) -> None:  # noqa: B027
+    def recall(self, delivery: Delivery) -> None:  # noqa: B027
         """Take note of an alert that was sent before a restart, or by another instance."""
 
     def forget(self, partition: int) -> None:  # noqa: B027

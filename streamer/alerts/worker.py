@@ -17,10 +17,10 @@ from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
 from prometheus_client import CollectorRegistry
 
 from flowshift.streamer.alerts.alertmanager import Alertmanager
+from flowshift.streamer.alerts.backlog import Backlog
+from flowshift.streamer.alerts.delivery import Delivery
 from flowshift.streamer.alerts.metrics import DeliveryMetrics, ReceiverMetrics
-from flowshift.streamer.alerts.outbox import Outbox
 from flowshift.streamer.alerts.receiver import TIMEOUT_SECONDS
-from flowshift.streamer.alerts.records import Alert
 from flowshift.streamer.alerts.settings import (
     HOW_TO_MAKE_A_KEY,
     LEAST_KEY_BYTES,
@@ -39,7 +39,7 @@ _MAX_POLL_INTERVAL_MS = int(10 * TIMEOUT_SECONDS * 1000)
 
 
 @dataclass
-class _Place:
+class _Bookmark:
     """How far one partition is."""
 
     resumed_at: int  # earlier alerts were dealt with before
@@ -67,22 +67,22 @@ class DeliveryWorker:
     def __init__(
         self,
         name: str,
-        outbox: Outbox,
+        backlog: Backlog,
         metrics: ReceiverMetrics,
         topic: str,
         new_consumer: Callable[[], Any],
         max_delay: float,
     ) -> None:
         self.name = name
-        self._outbox = outbox
+        self._backlog = backlog
         self._metrics = metrics
         self._topic = topic
         self._new_consumer = new_consumer
         self._max_delay = max_delay
-        self._places: dict[int, _Place] = {}
+        self._bookmarks: dict[int, _Bookmark] = {}
 
     def run(self, stop: Event) -> None:
-        with closing(self._outbox.receiver):
+        with closing(self._backlog.receiver):
             while not stop.is_set():
                 try:
                     self._consume(stop)
@@ -92,7 +92,7 @@ class DeliveryWorker:
                     self._metrics.up.set(0)
                     self._metrics.failures.inc()
                     stop.wait(2)
-                for partition in list(self._places):
+                for partition in list(self._bookmarks):
                     self._leave(partition)
 
     def _consume(self, stop: Event) -> None:
@@ -101,20 +101,20 @@ class DeliveryWorker:
         try:
             consumer.subscribe([self._topic], listener=revocations)
             while not stop.is_set():
-                batches = consumer.poll(timeout_ms=0 if self._outbox.ready else 500)
+                batches = consumer.poll(timeout_ms=0 if self._backlog.ready else 500)
                 while not revocations.partitions.empty():
                     self._leave(revocations.partitions.get())
                 assigned = consumer.assignment()
                 for partition in assigned:
-                    if partition.partition in self._places:
+                    if partition.partition in self._bookmarks:
                         self._read(batches.get(partition, ()))
                     else:
                         self._enter(consumer, partition)
-                full = len(self._outbox) >= _QUEUE_LENGTH
+                full = len(self._backlog) >= _QUEUE_LENGTH
                 (consumer.pause if full else consumer.resume)(*assigned)
-                self._outbox.work(1, any(self._is_recalling(consumer, each) for each in assigned))
+                self._backlog.work(1, any(self._is_recalling(consumer, each) for each in assigned))
                 self._commit(consumer)
-                self._metrics.up.set(not self._outbox.failing)
+                self._metrics.up.set(not self._backlog.failing)
         finally:
             consumer.close(autocommit=False, timeout_ms=2000)
 
@@ -131,34 +131,34 @@ class DeliveryWorker:
             resume = offset_at(self._max_delay)
         else:
             resume = saved.offset
-            self._outbox.adopt(partition.partition, saved.metadata or "")
+            self._backlog.adopt(partition.partition, saved.metadata or "")
             if resume < consumer.beginning_offsets([partition], _TIMEOUT_MS)[partition]:
                 log.warning("%s: retention has removed records that it had yet to read", self.name)
-        memory = self._outbox.receiver.memory_seconds
+        memory = self._backlog.receiver.memory_seconds
         start = min(resume, offset_at(memory)) if memory and saved else resume
         consumer.seek(partition, start)
-        self._places[partition.partition] = _Place(resume, start)
+        self._bookmarks[partition.partition] = _Bookmark(resume, start)
 
     def _is_recalling(self, consumer: Any, partition: Any) -> bool:
         """By the position, since transaction markers take up offsets too."""
-        place = self._places[partition.partition]
-        if place.read_to >= place.resumed_at:
+        bookmark = self._bookmarks[partition.partition]
+        if bookmark.read_to >= bookmark.resumed_at:
             return False
-        return (consumer.position(partition, timeout_ms=1000) or 0) < place.resumed_at
+        return (consumer.position(partition, timeout_ms=1000) or 0) < bookmark.resumed_at
 
     def _leave(self, partition: int) -> None:
-        self._places.pop(partition, None)
-        self._outbox.forget(partition)
+        self._bookmarks.pop(partition, None)
+        self._backlog.forget(partition)
 
     def _read(self, records: Iterable[Any]) -> None:
         for record in records:
-            place = self._places[record.partition]
-            if record.offset < place.read_to:  # the topic was deleted and made again
-                place.resumed_at = 0
-            place.read_to = record.offset + 1
-            is_new = record.offset >= place.resumed_at
+            bookmark = self._bookmarks[record.partition]
+            if record.offset < bookmark.read_to:  # the topic was deleted and made again
+                bookmark.resumed_at = 0
+            bookmark.read_to = record.offset + 1
+            is_new = record.offset >= bookmark.resumed_at
             try:
-                alert = Alert.from_record(record)
+                delivery = Delivery.from_record(record)
             except ValueError as error:
                 if is_new:
                     self._metrics.unreadable.inc()
@@ -166,17 +166,17 @@ class DeliveryWorker:
                     log.error("%s: %s is not an alert: %s", self.name, where, error)
                 continue
             if is_new:
-                self._outbox.add(alert)
-            elif alert.event.resolves or not alert.history:
-                self._outbox.receiver.recall(alert)
+                self._backlog.add(delivery)
+            elif delivery.alert.resolves or not delivery.history:
+                self._backlog.receiver.recall(delivery)
 
     def _commit(self, consumer: Any) -> None:
         offsets = {}
-        for partition, place in self._places.items():
-            waiting = self._outbox.first_offset(partition)
-            offset = max(place.read_to, place.resumed_at) if waiting is None else waiting
-            if offset != place.committed:
-                note = self._outbox.note(partition)
+        for partition, bookmark in self._bookmarks.items():
+            waiting = self._backlog.first_offset(partition)
+            offset = max(bookmark.read_to, bookmark.resumed_at) if waiting is None else waiting
+            if offset != bookmark.committed:
+                note = self._backlog.note(partition)
                 offsets[TopicPartition(self._topic, partition)] = OffsetAndMetadata(
                     offset, note, -1
                 )
@@ -187,7 +187,7 @@ class DeliveryWorker:
         except (CommitFailedError, RebalanceInProgressError):
             return  # the next poll rejoins the group; at worst an alert is sent twice
         for topic_partition, committed in offsets.items():
-            self._places[topic_partition.partition].committed = committed.offset
+            self._bookmarks[topic_partition.partition].committed = committed.offset
 
 
 def delivery_workers(
@@ -212,7 +212,7 @@ def delivery_workers(
         receiver = Webhook(chosen) if is_webhook else Alertmanager(chosen, settings.firing_for)
         return DeliveryWorker(
             f"deliver-{name}",
-            Outbox(name, receiver, metrics),
+            Backlog(name, receiver, metrics),
             metrics,
             topic,
             lambda: new_consumer(

@@ -14,7 +14,9 @@ from daemons import wait_until
 from programs import free_port, require
 
 from flowshift.core.events import Block, Event, event_id
-from flowshift.streamer.alerts.records import Alert, Arrival, alert_record
+from flowshift.streamer.alerts.delivery import Delivery
+from flowshift.streamer.alerts.history import Arrival
+from flowshift.streamer.alerts.records import alert_record
 from flowshift.streamer.alerts.settings import DeliverySettings
 
 
@@ -30,10 +32,10 @@ def record_of(event, history=False):
     return alert_record(event, arrival, DeliverySettings(), f"http://127.0.0.1/?event={event.id}")
 
 
-def alert_of(event, history=False, offset=0, partition=0):
+def delivery_of(event, history=False, offset=0, partition=0):
     _, value, headers = record_of(event, history)
     where = {"partition": partition, "offset": offset, "timestamp": time.time() * 1000}
-    return Alert.from_record(SimpleNamespace(value=value, headers=headers, **where))
+    return Delivery.from_record(SimpleNamespace(value=value, headers=headers, **where))
 
 
 @dataclass

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 from daemons import wait_until
-from receivers import alert_of, alertmanager, event
+from receivers import alertmanager, delivery_of, event
 
 from flowshift.streamer.alerts import alertmanager as module
 from flowshift.streamer.alerts.receiver import DeliveryError
@@ -83,39 +83,39 @@ def child(stream, **route):
 )
 def test_an_alert_that_is_over_fires_until_its_route_has_looked(new_bench, route, seconds):
     bench = new_bench(route)
-    bench.sender.send(alert_of(CHANGE))
-    bench.sender.send(alert_of(END))
+    bench.sender.send(delivery_of(CHANGE))
+    bench.sender.send(delivery_of(END))
     assert bench.ended_after() == seconds
 
 
 def test_an_alert_that_has_been_noticed_ends_at_once(new_bench):
     bench = new_bench({})
-    bench.sender.send(alert_of(CHANGE))
+    bench.sender.send(delivery_of(CHANGE))
     bench.seconds = 400
-    bench.sender.send(alert_of(END))
+    bench.sender.send(delivery_of(END))
     assert bench.posts == [(0, True), (400, False)]
 
 
 def test_a_short_firing_for_is_stretched_too(new_bench):
     bench = new_bench({}, firing_for=60)
-    bench.sender.send(alert_of(CHANGE))
+    bench.sender.send(delivery_of(CHANGE))
     assert bench.ended_after() == 305
 
 
 def test_a_restart_of_ours_neither_cuts_the_wait_short_nor_fires_again(new_bench):
     bench = new_bench({})
-    bench.sender.send(alert_of(CHANGE))
+    bench.sender.send(delivery_of(CHANGE))
     bench.restart()
-    bench.sender.recall(alert_of(CHANGE))
-    bench.sender.recall(alert_of(END))
+    bench.sender.recall(delivery_of(CHANGE))
+    bench.sender.recall(delivery_of(END))
     bench.ended_after()
     assert bench.posts == [(0, True), (305, False)]
 
 
 def test_an_alertmanager_that_went_down_before_it_looked_gets_the_whole_wait_again(new_bench):
     bench = new_bench({"group_by": ["id"]})
-    bench.sender.send(alert_of(CHANGE))
-    bench.sender.send(alert_of(END))
+    bench.sender.send(delivery_of(CHANGE))
+    bench.sender.send(delivery_of(END))
     bench.server.stop()
     bench.seconds = 100
     with pytest.raises(DeliveryError):
@@ -128,8 +128,8 @@ def test_one_that_keeps_its_routes_to_itself_is_taken_to_have_the_defaults(hook,
     with ExitStack() as stack:
         bench = Bench(stack, hook.url)  # which answers no GET
         monkeypatch.setattr(module, "time", SimpleNamespace(time=bench.now))
-        bench.sender.send(alert_of(CHANGE))
-        bench.sender.send(alert_of(END))
+        bench.sender.send(delivery_of(CHANGE))
+        bench.sender.send(delivery_of(END))
         assert bench.ended_after() == 305
 
 
@@ -139,9 +139,9 @@ def test_an_alert_that_joins_a_group_is_told_in_its_next_round(tmp_path, hook, m
     with alertmanager(tmp_path, hook, route) as server, ExitStack() as stack:
         server.start()
         sender = Bench(stack, server.url).sender
-        sender.send(alert_of(event(0)))
+        sender.send(delivery_of(event(0)))
         wait_until(lambda: hook.taken)
-        sender.send(alert_of(CHANGE))
-        sender.send(alert_of(END))
+        sender.send(delivery_of(CHANGE))
+        sender.send(delivery_of(END))
         wait_until(lambda: sender.keep_alive() or hook.notified("resolved"))
     assert CHANGE.id in hook.notified("firing")

@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 import standardwebhooks
 from programs import free_port
-from receivers import alert_of, event
+from receivers import delivery_of, event
 
 from flowshift.streamer.alerts import receiver
 from flowshift.streamer.alerts.receiver import DeliveryError
@@ -25,7 +25,7 @@ def send(url, alert, kind="webhook", **settings):
 
 @pytest.mark.parametrize("secret", [SECRET, SECRET.rstrip("="), KEY.decode() + "\n"])
 def test_the_reference_library_verifies_the_signature(hook, secret):
-    send(hook.url, alert_of(event(7)), secret=secret, token="abc")
+    send(hook.url, delivery_of(event(7)), secret=secret, token="abc")
     [request] = hook.taken
     verifier = standardwebhooks.Webhook(SECRET)
     assert verifier.verify(request.body, request.headers)["id"] == event(7).id
@@ -37,7 +37,7 @@ def test_the_reference_library_verifies_the_signature(hook, secret):
 
 def test_while_the_secret_changes_either_key_verifies(hook):
     old = "whsec_" + base64.b64encode(b"too short").decode()
-    send(hook.url, alert_of(event(7)), secret=SECRET, old_secret=old)
+    send(hook.url, delivery_of(event(7)), secret=SECRET, old_secret=old)
     [request] = hook.taken
     for secret in SECRET, old:
         assert standardwebhooks.Webhook(secret).verify(request.body, request.headers)
@@ -45,7 +45,7 @@ def test_while_the_secret_changes_either_key_verifies(hook):
 
 def test_names_stay_text_in_slack(hook):
     summary = "<!channel> & @here [a](http://localhost) rose" + "!" * 4000
-    alert = alert_of(event(7, stream="*東京*", summary=summary))
+    alert = delivery_of(event(7, stream="*東京*", summary=summary))
     send(hook.url, alert, kind="slack")
     message = hook.taken[0].json
     words, link = message["text"].rsplit("\n", 1)
@@ -63,13 +63,13 @@ def test_only_a_2xx_counts_as_delivered(hook, status, refused):
     hook.answer = lambda request: status
     hook.reply_headers = {"retry-after": "12", "location": hook.url}
     with pytest.raises(DeliveryError, match=f"HTTP {status}") as caught:
-        send(hook.url, alert_of(event(7)))
+        send(hook.url, delivery_of(event(7)))
     assert (caught.value.refused, caught.value.retry_after, len(hook.seen)) == (refused, 12, 1)
 
 
 def failure(url, **settings):
     with pytest.raises(DeliveryError) as caught:
-        send(url, alert_of(event(7)), **settings)
+        send(url, delivery_of(event(7)), **settings)
     return caught.value
 
 
@@ -107,15 +107,15 @@ def test_no_answer_in_time_lets_other_alerts_take_turns(hook, monkeypatch):
 
 def test_the_address_stays_out_of_errors_and_logs(hook, caplog):
     caplog.set_level(logging.DEBUG)
-    send(f"{hook.url}/hidden", alert_of(event(7)))
+    send(f"{hook.url}/hidden", delivery_of(event(7)))
     with pytest.raises(DeliveryError, match="refused") as caught:
-        send(f"http://me:hidden@127.0.0.1:{free_port()}/hidden", alert_of(event(7)))
+        send(f"http://me:hidden@127.0.0.1:{free_port()}/hidden", delivery_of(event(7)))
     assert "hidden" not in caplog.text + str(caught.value)
 
 
 def test_slack_says_that_an_incident_grew_and_a_name_starts_no_heading(hook):
     grown = event(7, summary="# ops stopped sending", escalates=event(1).id)
-    send(hook.url, alert_of(grown), kind="slack")
+    send(hook.url, delivery_of(grown), kind="slack")
     title, summary, _ = hook.taken[0].json["text"].split("\n")
     assert title == "Flows changed further in trains at 7"
     assert summary == "\N{ZERO WIDTH SPACE}# ops stopped sending"

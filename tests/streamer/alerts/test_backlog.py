@@ -3,15 +3,15 @@ from types import SimpleNamespace
 
 import pytest
 from prometheus_client import CollectorRegistry
-from receivers import alert_of, event
+from receivers import delivery_of, event
 
-from flowshift.streamer.alerts import outbox as module
+from flowshift.streamer.alerts import backlog as module
 from flowshift.streamer.alerts.metrics import DeliveryMetrics
 from flowshift.streamer.alerts.receiver import DeliveryError
 
 
 class Bench:
-    """An outbox with its own clock, and a receiver that fails as `fault` says."""
+    """A backlog with its own clock, and a receiver that fails as `fault` says."""
 
     def __init__(self, monkeypatch):
         self.now, self.tries, self.taken = 0.0, [], []
@@ -20,21 +20,21 @@ class Bench:
         monkeypatch.setattr(module, "time", clock)
         self.registry = CollectorRegistry()
         receiver = SimpleNamespace(send=self._send, keep_alive=lambda: None)
-        self.outbox = module.Outbox("r", receiver, DeliveryMetrics(self.registry).of("r"))
+        self.backlog = module.Backlog("r", receiver, DeliveryMetrics(self.registry).of("r"))
 
-    def _send(self, alert):
+    def _send(self, delivery):
         self.tries.append(self.now)
-        if error := self.fault(alert.event.period):
+        if error := self.fault(delivery.alert.period):
             raise error
-        self.taken.append(alert.event.period)
+        self.taken.append(delivery.alert.period)
 
     def add(self, *periods):
         for period in periods:
-            self.outbox.add(alert_of(event(period), offset=period))
+            self.backlog.add(delivery_of(event(period), offset=period))
 
     def run(self, seconds):
         for _ in range(4 * seconds):
-            self.outbox.work(1)
+            self.backlog.work(1)
             self.now += 0.25
 
     def count(self, outcome):
@@ -55,7 +55,7 @@ def test_waits_grow_to_a_limit(bench):
     assert waits[0] <= 0.5
     assert waits[:6] == sorted(waits[:6])
     assert all(22 <= wait <= 30.25 for wait in waits[6:])
-    assert bench.outbox.first_offset(0) == 1
+    assert bench.backlog.first_offset(0) == 1
 
 
 def test_retry_after_is_obeyed(bench):
@@ -78,14 +78,14 @@ def test_one_alert_that_is_refused_does_not_block_the_rest(bench):
     bench.fault = lambda period: DeliveryError("too big", refused=True) if period == 2 else None
     bench.add(1, 2, 3, 4)
     bench.run(60)
-    assert (bench.taken, bench.count("refused"), len(bench.outbox)) == ([1, 3, 4], 1, 0)
+    assert (bench.taken, bench.count("refused"), len(bench.backlog)) == ([1, 3, 4], 1, 0)
 
 
 def test_a_receiver_that_refuses_everything_is_owed_everything(bench):
     bench.fault = lambda period: DeliveryError("wrong form", refused=True)
     bench.add(1, 2, 3)
     bench.run(500)
-    assert bench.outbox.first_offset(0) == 1
+    assert bench.backlog.first_offset(0) == 1
     bench.fault = lambda period: None
     bench.run(60)
     assert (sorted(bench.taken), bench.count("refused")) == ([1, 2, 3], 0)
@@ -95,10 +95,10 @@ def test_an_alert_that_the_receiver_chokes_on_blocks_no_other_and_is_never_given
     bench.fault = lambda period: DeliveryError("slow", choked=True) if period == 1 else None
     bench.add(1, 2)
     for period, ended in (3, 1), (4, 2):
-        bench.outbox.add(alert_of(event(period, "reverted", resolves=event(ended).id)))
+        bench.backlog.add(delivery_of(event(period, "reverted", resolves=event(ended).id)))
     bench.add(5)
     bench.run(600)
-    assert (bench.taken, bench.outbox.first_offset(0)) == ([2, 4, 5], 1)
+    assert (bench.taken, bench.backlog.first_offset(0)) == ([2, 4, 5], 1)
     bench.fault = lambda period: None
     bench.run(60)
     assert bench.taken == [2, 4, 5, 1, 3]
@@ -111,7 +111,7 @@ def test_no_alert_is_lost_to_timeouts_and_none_comes_after_its_own_end(bench, se
     bench.fault = lambda period: chance.choice(errors)
     for period in range(0, 20, 2):
         bench.add(period)
-        bench.outbox.add(alert_of(event(period + 1, "reverted", resolves=event(period).id)))
+        bench.backlog.add(delivery_of(event(period + 1, "reverted", resolves=event(period).id)))
     bench.run(3000)
     assert sorted(bench.taken) == list(range(20))
     assert all(bench.taken.index(n) < bench.taken.index(n + 1) for n in range(0, 20, 2))
@@ -121,7 +121,7 @@ def test_a_receiver_that_is_gone_is_left_alone_and_still_owed_its_alerts(bench, 
     bench.fault = lambda period: DeliveryError("HTTP 410", gone=True)
     bench.add(1, 2)
     bench.run(1000)
-    assert (bench.tries, bench.outbox.first_offset(0), bench.outbox.failing) == ([0], 1, True)
+    assert (bench.tries, bench.backlog.first_offset(0), bench.backlog.failing) == ([0], 1, True)
     assert "wants no more alerts (HTTP 410)" in caplog.text
 
 
@@ -133,22 +133,24 @@ def test_history_is_sent_only_to_end_an_alert_that_paged(bench, kind):
         (event(3, kind), False),
         (event(4, "reverted", resolves=event(3, kind).id), True),
     ]:
-        bench.outbox.add(alert_of(one, history))
+        bench.backlog.add(delivery_of(one, history))
     bench.run(1)
     assert (bench.taken, bench.count("history")) == ([3, 4], 2)
-    assert bench.outbox.note(0) == "v1"
+    assert bench.backlog.note(0) == "v1"
 
 
 def test_the_note_fits_beside_an_offset_and_hands_on_the_latest_open_alerts(bench, monkeypatch):
     events = [event(period, ("change", "volume")[period % 2]) for period in range(300)]
     for one in events:
-        bench.outbox.add(alert_of(one))
+        bench.backlog.add(delivery_of(one))
     bench.run(5)
-    note, successor = bench.outbox.note(0), Bench(monkeypatch)
+    note, successor = bench.backlog.note(0), Bench(monkeypatch)
     assert len(note) <= 4096
-    successor.outbox.adopt(0, note)
-    assert successor.outbox.note(0) == note
+    successor.backlog.adopt(0, note)
+    assert successor.backlog.note(0) == note
     for one in (events[0], *events[-2:]):
-        successor.outbox.add(alert_of(event(one.period, "reverted", resolves=one.id), history=True))
+        successor.backlog.add(
+            delivery_of(event(one.period, "reverted", resolves=one.id), history=True)
+        )
     successor.run(1)
     assert successor.taken == [298, 299]

@@ -7,9 +7,9 @@ from collections import Counter, defaultdict, deque
 from dataclasses import replace
 from math import inf
 
+from flowshift.streamer.alerts.delivery import Delivery
 from flowshift.streamer.alerts.metrics import ReceiverMetrics
 from flowshift.streamer.alerts.receiver import DeliveryError, Receiver
-from flowshift.streamer.alerts.records import Alert
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +22,12 @@ _NOTE_LENGTH = 4000  # a broker allows 4,096 characters beside an offset
 _NOTE_VERSION = "v1"
 
 
-class Outbox:
+class Backlog:
     def __init__(self, name: str, receiver: Receiver, metrics: ReceiverMetrics) -> None:
         self.receiver = receiver
         self._name = name
         self._metrics = metrics
-        self._queue: deque[Alert] = deque()
+        self._queue: deque[Delivery] = deque()
         # By partition and id, oldest first: the kinds of those that were sent and have not ended.
         self._open: defaultdict[int, dict[str, str]] = defaultdict(dict)
         self._tries: Counter[str] = Counter()  # failures that the alert itself may have caused
@@ -46,11 +46,13 @@ class Outbox:
     def ready(self) -> bool:
         return bool(self._queue) and time.monotonic() >= self._next_try
 
-    def add(self, alert: Alert) -> None:
-        self._queue.append(alert)
+    def add(self, delivery: Delivery) -> None:
+        self._queue.append(delivery)
 
     def first_offset(self, partition: int) -> int | None:
-        return next((alert.offset for alert in self._queue if alert.partition == partition), None)
+        return next(
+            (delivery.offset for delivery in self._queue if delivery.partition == partition), None
+        )
 
     def note(self, partition: int) -> str:
         """The latest open alerts, to commit beside the offset: `ID:KIND`, or `ID` for a change."""
@@ -70,7 +72,7 @@ class Outbox:
             self._open[partition][name] = kind or "change"
 
     def forget(self, partition: int) -> None:
-        self._queue = deque(alert for alert in self._queue if alert.partition != partition)
+        self._queue = deque(delivery for delivery in self._queue if delivery.partition != partition)
         self._open.pop(partition, None)
         self._tries.clear()
         self._overtaken.clear()
@@ -92,63 +94,65 @@ class Outbox:
             self._back_off(error)
         self._metrics.pending.set(len(self._queue))
         now = time.time()
-        self._metrics.waiting.set(now - min((alert.raised for alert in self._queue), default=now))
+        self._metrics.waiting.set(
+            now - min((delivery.raised for delivery in self._queue), default=now)
+        )
 
     def _send_next(self) -> None:
-        alert = self._next_in_line()
-        resolved_kind = self._open[alert.partition].get(alert.event.resolves or "")
+        delivery = self._next_in_line()
+        resolved_kind = self._open[delivery.partition].get(delivery.alert.resolves or "")
         # Whoever was paged hears of the end too, however late it is found.
-        if alert.history and not resolved_kind:
-            self._remove(alert)
+        if delivery.history and not resolved_kind:
+            self._remove(delivery)
             self._metrics.history.inc()
-            log.info("alert %s is history, and is not sent to %s", alert.event.id, self._name)
+            log.info("alert %s is history, and is not sent to %s", delivery.alert.id, self._name)
             return
         try:
-            self.receiver.send(replace(alert, resolved_kind=resolved_kind))
+            self.receiver.send(replace(delivery, resolved_kind=resolved_kind))
         except DeliveryError as error:
             if not (error.refused or error.choked):
                 raise
-            self._tries[alert.event.id] += 1
-            was_overtaken = alert.event.id in self._overtaken
-            self._overtaken.discard(alert.event.id)
+            self._tries[delivery.alert.id] += 1
+            was_overtaken = delivery.alert.id in self._overtaken
+            self._overtaken.discard(delivery.alert.id)
             if not (error.refused and was_overtaken):
                 raise
-            self._remove(alert)
+            self._remove(delivery)
             self._metrics.refused.inc()
-            log.error("%s takes other alerts, but not %s: %s", self._name, alert.event.id, error)
+            log.error("%s takes other alerts, but not %s: %s", self._name, delivery.alert.id, error)
         else:
-            self._delivered(alert)
+            self._delivered(delivery)
 
-    def _next_in_line(self) -> Alert:
+    def _next_in_line(self) -> Delivery:
         """The oldest alert, unless it keeps failing: then later ones take turns with it.
 
         An alert is given up only if it is refused once more after a later one went through.
         A receiver that refuses them all is set up wrongly, and is owed them all.
         """
         oldest = self._queue[0]
-        if self._tries[oldest.event.id] < TRIES_IN_A_ROW or oldest.event.id in self._overtaken:
+        if self._tries[oldest.alert.id] < TRIES_IN_A_ROW or oldest.alert.id in self._overtaken:
             return oldest
         # A `reverted` never overtakes its own alert, which would be left firing.
-        waiting = {alert.event.id for alert in self._queue}
-        free = (alert for alert in self._queue if alert.event.resolves not in waiting)
-        return min([oldest, *free], key=lambda alert: self._tries[alert.event.id])
+        waiting = {delivery.alert.id for delivery in self._queue}
+        free = (delivery for delivery in self._queue if delivery.alert.resolves not in waiting)
+        return min([oldest, *free], key=lambda delivery: self._tries[delivery.alert.id])
 
-    def _delivered(self, alert: Alert) -> None:
-        self._remove(alert)
+    def _delivered(self, delivery: Delivery) -> None:
+        self._remove(delivery)
         self._overtaken = set(self._tries)
-        event, still_open = alert.event, self._open[alert.partition]
-        if event.resolves:
-            still_open.pop(event.resolves, None)
+        alert, still_open = delivery.alert, self._open[delivery.partition]
+        if alert.resolves:
+            still_open.pop(alert.resolves, None)
         else:
-            still_open[event.id] = event.kind
+            still_open[alert.id] = alert.kind
             if len(still_open) > _OPEN_ALERTS:
                 del still_open[next(iter(still_open))]
         self._metrics.delivered.inc()
         self._recovered()
 
-    def _remove(self, alert: Alert) -> None:
-        self._queue.remove(alert)
-        self._tries.pop(alert.event.id, None)
+    def _remove(self, delivery: Delivery) -> None:
+        self._queue.remove(delivery)
+        self._tries.pop(delivery.alert.id, None)
 
     def _recovered(self) -> None:
         if self.failing:

@@ -18,7 +18,7 @@ _KEPT_SECONDS = 60.0
 _UNREADABLE = (DeliveryError, yaml.YAMLError, LookupError, TypeError, ValueError, AttributeError)
 
 
-class Routes:
+class AlertmanagerRoutes:
     """`get` takes a path under /api/v2 and its query, and gives the JSON there."""
 
     def __init__(self, get: Callable[[str, Mapping[str, str]], Any]) -> None:
