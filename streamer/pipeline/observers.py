@@ -1,0 +1,32 @@
+"""Those who follow a replay, and what they may know of its detectors."""
+
+from typing import Protocol
+
+from flowshift.core.segments import Segment
+
+
+class DetectorView(Protocol):
+    """A `Detector`, or what is told of one that runs in another process."""
+
+    @property
+    def stream(self) -> str: ...
+
+    @property
+    def periods(self) -> int: ...
+
+    @property
+    def period_step(self) -> int | None: ...
+
+    @property
+    def warm_up(self) -> float: ...
+
+    @property
+    def segment(self) -> Segment | None:
+        """To be read only in a period that opens or resumes it, and at the end."""
+
+    @property
+    def season(self) -> str | None:
+        """Only at the end."""
+
+    def to_bytes(self) -> bytes:
+        """Only at the end, and for an observer that `needs_state`."""
