@@ -8,7 +8,6 @@ from typing import IO
 
 from flowshift.core.data.flows import Flows
 from flowshift.core.data.periods import Period, format_period, instant
-from flowshift.core.detector import Detector
 from flowshift.core.events import Result
 from flowshift.core.segments import Segment
 from flowshift.core.settings import DetectorSettings
@@ -19,6 +18,7 @@ from flowshift.streamer.communities.shapes import Span
 from flowshift.streamer.files.flow_history import FlowHistory
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.period_range import PeriodRange
+from flowshift.streamer.pipeline.observers import DetectorView
 from flowshift.streamer.pipeline.runner import Observer, Replay
 from flowshift.streamer.records.names import join_flows
 
@@ -82,14 +82,14 @@ class Shelf(Observer):
         self._previous: dict[int, int | None] = {1: None}  # the one that was open when each began
         self._open = 0
 
-    def add(self, variant: int, detector: Detector, result: Result) -> None:
+    def add(self, variant: int, detector: DetectorView, result: Result) -> None:
         for segment in result.closed:
             self._put(segment)
         if result.segment not in self._previous:
             ends = [(self._places[each.number].end, each.number) for each in result.closed]
             self._previous[result.segment] = max(ends)[1]
 
-    def end_stream(self, detector: Detector) -> None:
+    def end_stream(self, detector: DetectorView) -> None:
         if segment := detector.segment:
             self._put(segment)
             self._open = segment.number
