@@ -2,7 +2,7 @@
 
 import base64
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -110,3 +110,20 @@ class DeliverySettings(BaseModel):
     receivers: dict[_ReceiverName, ReceiverSettings] = Field(
         {}, description="where alerts go beside the alerts topic, by name"
     )
+
+    @field_validator("receivers", mode="before")
+    @classmethod
+    def _join_variables(cls, given: Any) -> Any:
+        """A variable's name arrives in lower case, and may complete a receiver called `OnCall`."""
+        if not isinstance(given, dict):
+            return given
+        joined = dict(given)
+        for name, own in given.items():
+            more = joined.get(lower := str(name).lower())
+            if lower == name or not (isinstance(own, dict) and isinstance(more, dict)):
+                continue
+            if not {"kind", "url"} <= own.keys() & more.keys():  # or they are two receivers
+                joined[name] = own | joined.pop(lower)
+                if isinstance(own.get("labels"), dict) and isinstance(more.get("labels"), dict):
+                    joined[name]["labels"] = own["labels"] | more["labels"]
+        return joined
