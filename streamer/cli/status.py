@@ -65,16 +65,17 @@ def _show_open(page: dict[str, Any], search: str | None) -> None:
         Column("Severity", no_wrap=True),
         Column("Open for", no_wrap=True),
         Column("Stream", overflow="fold"),
+        Column("Alert", no_wrap=True),
         Column("Incident", overflow="fold"),
         box=None,
         pad_edge=False,
     )
     for incident in page["items"]:
-        severity, texts = incident["severity"], (incident["stream"], incident["summary"])
+        severity = incident["severity"]
         table.add_row(
             Text(severity, _STYLES[severity]),
             _duration(incident),
-            *(Text(printable(text)) for text in texts),
+            *(Text(printable(incident[name])) for name in ("stream", "alert", "summary")),
         )
     counts = (
         f"{page['total']:,}, of which {page['critical']:,} critical" if page["total"] else "none"

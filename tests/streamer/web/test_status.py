@@ -6,6 +6,7 @@ from webbench import (
     edit_status,
     events_of,
     failing_model,
+    first_change,
     matrices,
     record,
     run,
@@ -22,6 +23,7 @@ def test_what_is_open_comes_first_and_each_stream_gets_a_line(address, recorded,
     assert count == "Open incidents: 3, of which 3 critical."
     rows = [line.split()[:3] for line in incidents.splitlines()[1:]]
     assert rows == [["critical", "2", "h"]] + [["critical", "6", "days"]] * 2
+    assert incidents.splitlines()[2].split()[4] == first_change(recorded.results["changed"]).id
     lines = streams.splitlines()
     assert lines[1].split() == ["broken", "stopped", "the", "saved", "state", "is", "damaged"]
     assert lines[2].split()[:3] == ["changed", "changed", "2024-02-15"]
