@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from flowshift.core.events import Event
 from flowshift.core.model.timing import time_to_become_normal
-from flowshift.streamer.alerts.history import Arrival, is_history
+from flowshift.streamer.alerts.catching_up import Arrival, is_history
 from flowshift.streamer.alerts.settings import DeliverySettings
 from flowshift.streamer.common.json_text import to_json
 from flowshift.streamer.kafka.stage import Headers

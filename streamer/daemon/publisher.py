@@ -12,7 +12,7 @@ from typing import NamedTuple
 from flowshift.core.data.periods import instant, parse_period
 from flowshift.core.detector import Detector
 from flowshift.core.events import Event, Result, event_id
-from flowshift.streamer.alerts.history import Arrival, is_history
+from flowshift.streamer.alerts.catching_up import Arrival, is_history
 from flowshift.streamer.alerts.records import alert_record
 from flowshift.streamer.daemon.gaps import with_wait
 from flowshift.streamer.daemon.instance import Instance

@@ -12,7 +12,7 @@ from flowshift.core.events import Event, event_id
 from flowshift.core.explain.sentences import period_in_words
 from flowshift.core.model.timing import time_to_become_normal
 from flowshift.core.settings import DetectorSettings
-from flowshift.streamer.alerts.history import Arrival
+from flowshift.streamer.alerts.catching_up import Arrival
 from flowshift.streamer.daemon import gaps
 from flowshift.streamer.daemon.instance import Instance
 from flowshift.streamer.daemon.publisher import Publisher

@@ -14,8 +14,8 @@ from daemons import wait_until
 from programs import free_port, require
 
 from flowshift.core.events import Block, Event, event_id
+from flowshift.streamer.alerts.catching_up import Arrival
 from flowshift.streamer.alerts.delivery import Delivery
-from flowshift.streamer.alerts.history import Arrival
 from flowshift.streamer.alerts.records import alert_record
 from flowshift.streamer.alerts.settings import DeliverySettings
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from flowshift.streamer.alerts.history import Arrival, is_history
+from flowshift.streamer.alerts.catching_up import Arrival, is_history
 
 NOW = datetime(2024, 6, 1, 12, tzinfo=UTC).timestamp()
 MINUTE, HOUR, DAY = 60, 3600, 86_400
