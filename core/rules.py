@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
-from fnmatch import translate
 from functools import lru_cache
 from typing import Annotated, Any, Self
 
@@ -19,6 +18,7 @@ from pydantic import (
 
 from flowshift.core.data.periods import Period, format_period, instant_in, parse_period
 from flowshift.core.events import Measure, Move
+from flowshift.core.patterns import Globs
 
 SLACK = 1.5  # how much larger than an expected move another may be
 LARGEST_FACTOR = 20  # beyond which a flow is as good as new, and only its amount says anything
@@ -40,11 +40,7 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     >>> is_listed("probe-7"), is_listed("[::1]:80"), is_listed("a-probe-7")
     (True, True, False)
     """
-    names = frozenset(patterns)
-    globs = re.compile(
-        "|".join(translate(each) for each in patterns if {*each} & {*"*?["}) or "(?!)"
-    )
-    return lambda name: name in names or globs.match(name) is not None
+    return Globs([patterns]).fit
 
 
 def literally(name: str) -> str:

@@ -15,7 +15,8 @@ from pydantic import (
 from flowshift.core.data.days_off import holidays_in
 from flowshift.core.data.durations import Duration
 from flowshift.core.data.periods import instant, parse_zone
-from flowshift.core.rules import Expected, Patterns, Quiet, Rename, Rule, matcher
+from flowshift.core.patterns import Globs, shared
+from flowshift.core.rules import Expected, Patterns, Quiet, Rename, Rule
 
 
 def _with_a_unit(value: object) -> object:
@@ -96,11 +97,10 @@ class DetectorSettings(_OfOneStream):
     def for_stream(self, stream: str) -> Self:
         """Without the rules of other streams. Where several fit, the later one wins."""
         own: dict[str, Any] = {}
-        for rule in self.streams:
-            if matcher(rule.match)(stream):
-                own |= {name: getattr(rule, name) for name in rule.model_fields_set - {"match"}}
+        for rule in _of_stream(self.streams, "match", stream):
+            own |= {name: getattr(rule, name) for name in rule.model_fields_set - {"match"}}
         for name in ("quiet", "expected"):
-            own[name] = tuple(rule for rule in getattr(self, name) if matcher(rule.streams)(stream))
+            own[name] = _of_stream(getattr(self, name), "streams", stream)
         return self.model_copy(update={**own, "streams": ()})
 
     def rules_differ_by(self, other: Self, first: int, last: int) -> bool:
@@ -122,3 +122,14 @@ class DetectorSettings(_OfOneStream):
         if needs_forecast and any(rule.model == "paper" for rule in rules):
             raise ValueError("the `paper` model knows no `quiet`, `holidays` or `min_amount`")
         return self
+
+
+def _of_stream(rules: tuple[Any, ...], field: str, stream: str) -> tuple[Any, ...]:
+    """The very same tuple if all apply, so that what is built from it is shared."""
+    numbers = _globs(rules, field).fitting(stream) if rules else []
+    return rules if len(numbers) == len(rules) else tuple(map(rules.__getitem__, numbers))
+
+
+@shared
+def _globs(rules: tuple[Rule, ...], field: str) -> Globs:
+    return Globs(getattr(rule, field) for rule in rules)
