@@ -11,6 +11,7 @@ import numpy as np
 from flowshift.core.data.arrays import Floats, Ids, kernel
 
 NONE = 2**32 - 1
+SENT, RECEIVED = 0, 1  # a community's totals
 
 
 class Graph(NamedTuple):
@@ -36,21 +37,27 @@ class Graph(NamedTuple):
 
 
 @kernel
-def modularity(graph: Graph, labels: Ids) -> float:
+def community_totals(graph: Graph, labels: Ids) -> Floats:
     """Here and in every other kernel, labels are below the number of nodes."""
-    starts, neighbours, weights, sent, received, loops = graph
-    all_sent, all_received = np.zeros(len(labels)), np.zeros(len(labels))
+    totals = np.zeros((len(labels), 2))
+    for node in range(len(labels)):
+        totals[labels[node], SENT] += graph.sent[node]
+        totals[labels[node], RECEIVED] += graph.received[node]
+    return totals
+
+
+@kernel
+def modularity(graph: Graph, labels: Ids) -> float:
+    starts, neighbours, weights, _, _, loops = graph
+    totals = community_totals(graph, labels)
     inside = expected = 0.0
     for node in range(len(labels)):
-        label = labels[node]
-        all_sent[label] += sent[node]
-        all_received[label] += received[node]
-        own = 0.0
+        label, own = labels[node], 0.0
         for link in range(starts[node], starts[node + 1]):
             own += weights[link] * (labels[neighbours[link]] == label)
         inside += own
     for label in range(len(labels)):
-        expected += all_sent[label] * all_received[label]
+        expected += totals[label, SENT] * totals[label, RECEIVED]
     return loops + inside / 2 - expected
 
 

@@ -6,7 +6,7 @@ and the reverse.
 
 import numpy as np
 
-from flowshift.core.communities.graph import Graph
+from flowshift.core.communities.graph import RECEIVED, SENT, Graph, community_totals
 from flowshift.core.data.arrays import Floats, Ids, kernel
 
 # A gain below this share of a node's weight is rounding error, and chasing it might never end.
@@ -51,16 +51,6 @@ def _shuffled(count: int, state: int) -> Ids:
 
 
 @kernel
-def _totals(graph: Graph, labels: Ids) -> tuple[Floats, Floats]:
-    """What each community sends and receives."""
-    sent, received = np.zeros(len(labels)), np.zeros(len(labels))
-    for node in range(len(labels)):
-        sent[labels[node]] += graph.sent[node]
-        received[labels[node]] += graph.received[node]
-    return sent, received
-
-
-@kernel
 def _tally(graph: Graph, labels: Ids, node: int, pull: Floats, near: Ids) -> int:
     """Add the node's weight to each community to `pull`, list those in `near`, and count them."""
     found = 0
@@ -73,6 +63,44 @@ def _tally(graph: Graph, labels: Ids, node: int, pull: Floats, near: Ids) -> int
 
 
 @kernel
+def _staying(own: int, out: float, into: float, totals: Floats, pull: Floats) -> float:
+    """What a node that sends `out` and receives `into` gains in its own community."""
+    return float(
+        pull[own] - out * (totals[own, RECEIVED] - into) - into * (totals[own, SENT] - out)
+    )
+
+
+@kernel
+def _best_other(
+    own: int,
+    out: float,
+    into: float,
+    totals: Floats,
+    pull: Floats,
+    near: Ids,
+    found: int,
+    most: float,
+) -> tuple[int, float]:
+    """The community where it gains most, or `own` if none beats `most`. Clears `pull`."""
+    best = own
+    for index in range(found):
+        label = near[index]
+        gain = pull[label] - out * totals[label, RECEIVED] - into * totals[label, SENT]
+        pull[label] = 0
+        if gain > most and label != own:
+            best, most = label, gain
+    return best, most
+
+
+@kernel
+def _carry(out: float, into: float, totals: Floats, own: int, other: int) -> None:
+    totals[other, SENT] += out
+    totals[other, RECEIVED] += into
+    totals[own, SENT] -= out
+    totals[own, RECEIVED] -= into
+
+
+@kernel
 def move_nodes(graph: Graph, labels: Ids, seed: int) -> int:
     """Move each node to the community that gains most, and return the number of moves.
 
@@ -80,7 +108,7 @@ def move_nodes(graph: Graph, labels: Ids, seed: int) -> int:
     """
     starts, neighbours, _, sent, received, _ = graph
     count = len(labels)
-    all_sent, all_received = _totals(graph, labels)
+    totals = community_totals(graph, labels)
     pull = np.zeros(count)
     sizes, waiting = np.zeros(count, np.uint32), np.zeros(count, np.uint32)
     near, unused = np.empty(count + 1, np.uint32), np.empty(count, np.uint32)
@@ -100,30 +128,20 @@ def move_nodes(graph: Graph, labels: Ids, seed: int) -> int:
         front = front + 1 if front + 1 < count else 0
         length -= 1
         waiting[node] = 0
-        own, found = labels[node], _tally(graph, labels, node, pull, near)
-        out, into = sent[node], received[node]
-        best = own
-        most = pull[own] - out * (all_received[own] - into) - into * (all_sent[own] - out)
-        most += ROUNDING * (out + into)
-        if most < 0 and sizes[own] > 1:
-            best, most = unused[spare - 1], 0.0
-        for index in range(found):
-            label = near[index]
-            gain = pull[label] - out * all_received[label] - into * all_sent[label]
-            pull[label] = 0
-            if gain > most and label != own:
-                best, most = label, gain
-        if best == own:
+        own, out, into = labels[node], sent[node], received[node]
+        found = _tally(graph, labels, node, pull, near)
+        stay = _staying(own, out, into, totals, pull) + ROUNDING * (out + into)
+        best, most = _best_other(own, out, into, totals, pull, near, found, stay)
+        if stay < 0 and most <= 0 and sizes[own] > 1:
+            best = unused[spare - 1]
+        elif best == own:
             continue
         moves += 1
         labels[node] = best
+        _carry(out, into, totals, own, best)
         spare -= sizes[best] == 0
         sizes[best] += 1
         sizes[own] -= 1
-        all_sent[best] += out
-        all_received[best] += into
-        all_sent[own] -= out
-        all_received[own] -= into
         if sizes[own] == 0:
             unused[spare] = own
             spare += 1
@@ -186,8 +204,7 @@ def gather(graph: Graph, labels: Ids, seed: int) -> tuple[Ids, int]:
 @kernel
 def anneal(graph: Graph, labels: Ids, heat: float, sweeps: int, seed: int) -> None:
     """Let nodes cross borders even at a loss, ever less readily as the heat falls."""
-    sent, received, count = graph.sent, graph.received, len(labels)
-    all_sent, all_received = _totals(graph, labels)
+    count, totals = len(labels), community_totals(graph, labels)
     pull, near = np.zeros(count), np.empty(count + 1, np.uint32)
     wake = np.zeros(count, np.uint32)
     for sweep in range(sweeps):
@@ -195,23 +212,14 @@ def anneal(graph: Graph, labels: Ids, heat: float, sweeps: int, seed: int) -> No
         for node in range(count):
             if wake[node] > sweep:
                 continue
-            own, found = labels[node], _tally(graph, labels, node, pull, near)
-            out, into = sent[node], received[node]
-            stay = pull[own] - out * (all_received[own] - into) - into * (all_sent[own] - out)
-            best, most = own, -np.inf
-            for index in range(found):
-                label = near[index]
-                gain = pull[label] - out * all_received[label] - into * all_sent[label]
-                pull[label] = 0
-                if gain > most and label != own:
-                    best, most = label, gain
+            own, out, into = labels[node], graph.sent[node], graph.received[node]
+            found = _tally(graph, labels, node, pull, near)
+            stay = _staying(own, out, into, totals, pull)
+            best, most = _best_other(own, out, into, totals, pull, near, found, -np.inf)
             if most < stay - FROZEN * warmth:
                 wake[node] = sweep + FROZEN_SWEEPS
                 continue
             seed, chance = _draw(seed)
             if chance * (1 + np.exp((stay - most) / warmth)) < 1:
                 labels[node] = best
-                all_sent[best] += out
-                all_received[best] += into
-                all_sent[own] -= out
-                all_received[own] -= into
+                _carry(out, into, totals, own, best)
