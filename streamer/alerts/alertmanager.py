@@ -32,6 +32,7 @@ class _Firing:
     over_at: float
     due: float = 0  # when to send it again
     noticed_by: float | None = None  # when Alertmanager will have looked; None until it has it
+    allowed: float | None = None  # the slowest route's delay, while that stands for its own
     reverted_at: str | None = None  # the period that ended it
 
     def ends(self, now: float) -> float:
@@ -52,11 +53,11 @@ class Alertmanager(Receiver):
     def send(self, delivery: Delivery) -> None:
         now = time.time()
         if delivery.alert.resolves is None:
-            self._put(
-                [_Firing(delivery, self._labels_of(delivery), now + self._open_for(delivery))]
-            )
+            over_at = now + self._open_for(delivery)
+            self._put([_Firing(delivery, self._labels_of(delivery), over_at)])
         elif firing := self._firing.get(delivery.alert.resolves):
             firing.over_at, firing.reverted_at = now, str(delivery.alert.period)
+            self._narrow(firing, now)
             self._put([firing])
         elif delivery.resolved_kind and (labels := self._routes.labels(delivery.alert.resolves)):
             # Most likely it has run out. But one that was sent late, or under a longer
@@ -92,13 +93,19 @@ class Alertmanager(Receiver):
 
     def _end_without_firing(self, delivery: Delivery, labels: dict[str, str]) -> None:
         """For an alert that another run sent: perhaps just now, perhaps with its end."""
-        end = self._noticed_by(delivery)
+        end = (self._routes.delay(_name(delivery)) or 0) + time.time() + MARGIN_SECONDS
         self._firing[_name(delivery)] = _Firing(
             delivery, labels, over_at=end, due=end, noticed_by=0
         )
 
-    def _noticed_by(self, delivery: Delivery) -> float:
-        return self._routes.delay(_name(delivery)) + time.time() + MARGIN_SECONDS
+    def _narrow(self, firing: _Firing, now: float) -> None:
+        """Look up the alert's own route, if the slowest would keep it firing after it is over."""
+        if not (firing.allowed and firing.noticed_by and self._routes.differ()):
+            return
+        if firing.noticed_by > max(firing.over_at, now):
+            own = self._routes.delay(_name(firing.delivery))
+            firing.noticed_by -= 0 if own is None else firing.allowed - own
+            firing.allowed = None
 
     def _put(self, batch: list[_Firing]) -> None:
         now = time.time()
@@ -117,7 +124,9 @@ class Alertmanager(Receiver):
                 self._firing.pop(_name(firing.delivery), None)
                 continue
             if firing.noticed_by is None:
-                firing.noticed_by = self._noticed_by(firing.delivery)
+                firing.allowed = self._routes.slowest()
+                firing.noticed_by = firing.allowed + time.time() + MARGIN_SECONDS
+                self._narrow(firing, now)
             end = firing.ends(now)
             firing.due = now if end > sent_end else min(now + RESEND_SECONDS, end)
             self._firing[_name(firing.delivery)] = firing

@@ -23,25 +23,29 @@ class AlertmanagerRoutes:
 
     def __init__(self, get: Callable[[str, Mapping[str, str]], Any]) -> None:
         self._get = get
-        self._delays: list[tuple[str, float]] | None = None  # None while it will not say
+        self._delays: list[tuple[str, float]] = []  # empty while it will not say
         self._read_again_at = 0.0
 
-    def delay(self, alert_id: str) -> float:
-        """The longest on any route to the alert's receivers. Zero if the alert is not firing."""
-        try:
-            if time.monotonic() >= self._read_again_at:
-                config = yaml.safe_load(self._get("status", {})["config"]["original"])
-                self._keep(list(_delays(config["route"], _DEFAULTS)))
-            if self._delays is not None:
+    def slowest(self) -> float:
+        """The longest delay on any route."""
+        return max((delay for _, delay in self._delays_now()), default=_delay(_DEFAULTS))
+
+    def differ(self) -> bool:
+        return len({delay for _, delay in self._delays_now()}) > 1
+
+    def delay(self, alert_id: str) -> float | None:
+        """The longest on any route to the alert's receivers. None if the alert is not firing.
+
+        Alertmanager goes through all its alerts to find one, so this is not for every alert.
+        """
+        if delays := self._delays_now():
+            try:
                 alerts = self._firing(alert_id)
                 names = {receiver["name"] for alert in alerts for receiver in alert["receivers"]}
-                return max((delay for name, delay in self._delays if name in names), default=0)
-        except _UNREADABLE as error:
-            # Only the type of others, since their text may quote its configuration.
-            why = error if isinstance(error, DeliveryError) else type(error).__name__
-            log.info("Alertmanager's routes cannot be read (%s); assuming its defaults", why)
-            self._keep(None)
-        return _delay(_DEFAULTS)
+                return max((delay for name, delay in delays if name in names), default=None)
+            except _UNREADABLE as error:
+                _note(error)
+        return self.slowest()
 
     def labels(self, alert_id: str) -> dict[str, str]:
         """Empty if the alert is not firing. One that cannot be read is left to run out."""
@@ -53,8 +57,22 @@ class AlertmanagerRoutes:
     def _firing(self, alert_id: str) -> Any:
         return self._get("alerts", {"filter": f'id="{alert_id}"'})
 
-    def _keep(self, delays: list[tuple[str, float]] | None) -> None:
-        self._delays, self._read_again_at = delays, time.monotonic() + _KEPT_SECONDS
+    def _delays_now(self) -> list[tuple[str, float]]:
+        if time.monotonic() >= self._read_again_at:
+            try:
+                config = yaml.safe_load(self._get("status", {})["config"]["original"])
+                self._delays = list(_delays(config["route"], _DEFAULTS))
+            except _UNREADABLE as error:
+                _note(error)
+                self._delays = []
+            self._read_again_at = time.monotonic() + _KEPT_SECONDS
+        return self._delays
+
+
+def _note(error: Exception) -> None:
+    # Only the type of others, since their text may quote its configuration.
+    why = error if isinstance(error, DeliveryError) else type(error).__name__
+    log.info("Alertmanager's routes cannot be read (%s); allowing for a slow one", why)
 
 
 def _delays(own: dict[str, Any], inherited: dict[str, Any]) -> Iterator[tuple[str, float]]:

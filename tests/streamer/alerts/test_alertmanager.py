@@ -96,6 +96,18 @@ def test_an_alert_that_has_been_noticed_ends_at_once(new_bench):
     assert bench.posts == [(0, True), (400, False)]
 
 
+def test_a_burst_of_alerts_is_not_looked_up_one_by_one(new_bench):
+    bench, asked = new_bench(child("buses", group_wait="10m")), []
+    bench.sender._client.event_hooks["request"].append(lambda sent: asked.append(sent.method))
+    alerts = [event(number) for number in range(20)]
+    for alert in alerts:
+        bench.sender.send(delivery_of(alert))
+    bench.seconds = 700
+    for alert in alerts:
+        bench.sender.send(delivery_of(event(99, "reverted", resolves=alert.id)))
+    assert (asked.count("GET"), asked.count("POST")) == (1, 40)
+
+
 def test_a_short_firing_for_is_stretched_too(new_bench):
     bench = new_bench({}, firing_for=60)
     bench.sender.send(delivery_of(CHANGE))
