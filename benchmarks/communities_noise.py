@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 
 from flowshift.core.communities import compare_partitions
-from flowshift.streamer.communities.from_files import total_flows
 from flowshift.streamer.communities.network import Network, choose_kind
 from flowshift.streamer.files.reader import read_flows
+from flowshift.streamer.records.sums import sum_flows
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from regroupings import NOISES, compared, fates, labels_of, planted
@@ -63,7 +63,7 @@ def planted_trials(noise, random, runs: int) -> tuple[np.ndarray, list[float], l
 
 def halves(path: Path, random) -> Iterator[tuple[str, list]]:
     with read_flows([path]) as history:
-        flows = total_flows(flows for _, _, flows in islice(history, 30))
+        flows = sum_flows(flows for _, _, flows in islice(history, 30))
     arcs = Network.of(flows, choose_kind(flows)[0]).arcs()
     counts = arcs.data.astype(np.int64)
     half = random.binomial(counts, 0.5)

@@ -12,7 +12,7 @@ MAX_LEAVES = 256
 
 
 @dataclass(frozen=True)
-class Leaf:
+class SegmentLeaf:
     sources: list[str]
     targets: list[str]
     rate: float  # mean count of a pair in a period
@@ -29,7 +29,7 @@ class Segment:
     interrupted: "Segment | None" = None
 
     @cached_property
-    def partition(self) -> list[Leaf]:
+    def partition(self) -> list[SegmentLeaf]:
         """The graph's TREE partition, cut off after its `MAX_LEAVES` most telling blocks."""
         from flowshift.core.tree.search import grow_tree  # late: opening a segment needs no numba
 
@@ -42,7 +42,7 @@ class Segment:
         for leaf, rate in enumerate((tree.totals / tree.cells / self.periods).tolist()):
             rows, columns = tree.nodes(leaf)
             sources = [graph.sources[row] for row in rows.tolist()]
-            leaves.append(Leaf(sources, [graph.targets[k] for k in columns.tolist()], rate))
+            leaves.append(SegmentLeaf(sources, [graph.targets[k] for k in columns.tolist()], rate))
         return leaves
 
     def to_bytes(self) -> bytes:

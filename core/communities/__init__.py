@@ -1,6 +1,6 @@
 """Communities of highest modularity, and how two sets of them differ."""
 
 from flowshift.core.communities.comparison import Comparison, compare_partitions
-from flowshift.core.communities.search import Partition, find_communities
+from flowshift.core.communities.search import FoundCommunities, find_communities
 
-__all__ = ["Comparison", "Partition", "compare_partitions", "find_communities"]
+__all__ = ["Comparison", "FoundCommunities", "compare_partitions", "find_communities"]

@@ -16,7 +16,7 @@ ABSENT = -1
 Fate = Literal["split", "merged", "appeared", "vanished", "kept", "uncertain"]
 
 
-class Change(NamedTuple):
+class Outcome(NamedTuple):
     kind: Fate
     before: list[int]
     after: list[int]
@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    changes: list[Change]
+    changes: list[Outcome]
     overlaps: Longs  # rows of (community before, community after, nodes in both)
     continues: Flags  # for each overlap, whether the later community carries on the earlier
     moved: Longs  # nodes that did not follow their community, nor a part that split from it
@@ -43,8 +43,8 @@ def compare_partitions(
     `flows` are the two square matrices over those nodes. With them, a difference counts only if
     they bear it out beyond their noise. Without them, every difference counts.
 
-    >>> compare_partitions([0, 0, 0, 0, 1, 1], [0, 0, 1, 1, -1, -1]).changes
-    [Change(kind='split', before=[0], after=[0, 1]), Change(kind='vanished', before=[1], after=[])]
+    >>> print(*compare_partitions([0, 0, 0, 0, 1, 1], [0, 0, 1, 1, -1, -1]).changes)
+    Outcome(kind='split', before=[0], after=[0, 1]) Outcome(kind='vanished', before=[1], after=[])
     """
     old, new = np.asarray(before, np.int64), np.asarray(after, np.int64)
     if old.ndim != 1 or old.shape != new.shape or (np.minimum(old, new) < ABSENT).any():
@@ -138,7 +138,7 @@ class _Cells:
         information = float(shares @ np.log(shares / products))
         return min(1.0, max(0.0, 2 * information / entropies)) if entropies else 1.0
 
-    def changes(self, continues: Flags, has_appeared: Flags, has_vanished: Flags) -> list[Change]:
+    def changes(self, continues: Flags, has_appeared: Flags, has_vanished: Flags) -> list[Outcome]:
         heirs: dict[int, list[int]] = defaultdict(list)
         parents: dict[int, list[int]] = defaultdict(list)
         for origin, end in np.column_stack([self.origins, self.ends])[continues].tolist():
@@ -147,15 +147,19 @@ class _Cells:
         childless = [old for old in np.flatnonzero(self.old_sizes).tolist() if old not in heirs]
         orphans = [new for new in np.flatnonzero(self.new_sizes).tolist() if new not in parents]
         return [
-            *(Change("split", [old], new) for old, new in heirs.items() if len(new) > 1),
-            *(Change("merged", old, [new]) for new, old in sorted(parents.items()) if len(old) > 1),
-            *(Change("appeared", [], [new]) for new in orphans if has_appeared[new]),
-            *(Change("vanished", [old], []) for old in childless if has_vanished[old]),
+            *(Outcome("split", [old], new) for old, new in heirs.items() if len(new) > 1),
             *(
-                Change("kept", [old], new)
+                Outcome("merged", old, [new])
+                for new, old in sorted(parents.items())
+                if len(old) > 1
+            ),
+            *(Outcome("appeared", [], [new]) for new in orphans if has_appeared[new]),
+            *(Outcome("vanished", [old], []) for old in childless if has_vanished[old]),
+            *(
+                Outcome("kept", [old], new)
                 for old, new in heirs.items()
                 if len(new) == len(parents[new[0]]) == 1
             ),
-            *(Change("uncertain", [old], []) for old in childless if not has_vanished[old]),
-            *(Change("uncertain", [], [new]) for new in orphans if not has_appeared[new]),
+            *(Outcome("uncertain", [old], []) for old in childless if not has_vanished[old]),
+            *(Outcome("uncertain", [], [new]) for new in orphans if not has_appeared[new]),
         ]

@@ -19,7 +19,7 @@ Method = Literal["default", "idwoa", "dwoa"]
 
 
 @dataclass(frozen=True, eq=False)
-class Partition:
+class FoundCommunities:
     """Each node's community, numbered from 0 with the most flow first."""
 
     labels: Longs
@@ -35,7 +35,7 @@ def find_communities(
     seed: int = 0,
     seconds: float | None = None,
     method: Method = "default",
-) -> Partition:
+) -> FoundCommunities:
     """Search for the partition of highest modularity. Every community is connected.
 
     `matrix` is a numpy or scipy.sparse matrix, a pivoted frame, `Flows` or a networkx graph. The
@@ -62,14 +62,14 @@ def find_communities(
     labels = np.empty(len(active), np.int64)
     labels[~active] = np.arange(graph.size, len(active))
     if not graph.size:
-        return Partition(labels, 0.0, kind, nodes)
+        return FoundCommunities(labels, 0.0, kind, nodes)
 
     found = connected(graph, _search(graph, kind, method, random, deadline))
     heaviest_first = np.argsort(-np.bincount(found, graph.sent + graph.received), kind="stable")
     labels[active] = np.argsort(heaviest_first)[found]
     labels[~active] -= graph.size - len(heaviest_first)
     # One community has a modularity of 0, which rounding would leave as -1e-16 or so.
-    return Partition(labels, modularity(graph, found) if found.any() else 0.0, kind, nodes)
+    return FoundCommunities(labels, modularity(graph, found) if found.any() else 0.0, kind, nodes)
 
 
 def _search(

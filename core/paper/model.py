@@ -20,7 +20,7 @@ from flowshift.core.tree.codes import (
     spread_bits,
     transition_bits,
 )
-from flowshift.core.tree.partition import Tree, complexity_of
+from flowshift.core.tree.rate_tree import Tree, complexity_of
 from flowshift.core.tree.region import Region
 from flowshift.core.tree.search import grow_tree
 

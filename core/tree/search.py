@@ -8,7 +8,7 @@ from flowshift.core.data.arrays import Flags, Floats, Ids, Longs, kernel
 from flowshift.core.data.grid import ROWS
 from flowshift.core.tree.blocks import Block, best_split
 from flowshift.core.tree.codes import poisson_bits, shape_bits, split_bits, spread_bits
-from flowshift.core.tree.partition import AXIS, FIRST_HALF, FIRST_LEAF, NODES, SEATS, Tree
+from flowshift.core.tree.rate_tree import AXIS, FIRST_HALF, FIRST_LEAF, NODES, SEATS, Tree
 
 TOTAL, SQUARES, CELLS = range(3)  # a block's sums
 

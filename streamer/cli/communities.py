@@ -1,7 +1,6 @@
 """`flowshift communities`: of an edge list, a flow file's segment or a running daemon's."""
 
 import argparse
-import json
 import math
 import sys
 from collections.abc import Iterator
@@ -9,6 +8,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from flowshift.core.data.periods import format_period, parse_period
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
@@ -86,7 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
     query = _query(arguments, form)
     answer = _from_files(arguments, query) if arguments.files else _from_daemon(arguments, query)
     if form == "table":
-        answer = "\n".join(_table(arguments, json.loads(answer))).encode()
+        answer = "\n".join(_table(arguments, msgspec.json.decode(answer))).encode()
     answer += b"" if answer.endswith(b"\n") else b"\n"
     if not arguments.output:
         sys.stdout.buffer.write(answer)
@@ -244,12 +245,12 @@ def _subject(
         return [summed(earlier, arguments.before), summed(history, arguments.after)]
     if not history.has_periods or (arguments.segment == "all" and not arguments.over_time):
         return [summed(history, None)]
-    with replayed(history, settings, say) as shelf:
+    with replayed(history, settings, say) as kept:
         if arguments.over_time:
-            return shelf.chronicle()
-        segments = [shelf.take(number)]
+            return kept.chronicle()
+        segments = [kept.take(number)]
         if arguments.compare is not None:
-            segments.insert(0, shelf.before(segments[0], arguments.compare or None))
+            segments.insert(0, kept.before(segments[0], arguments.compare or None))
     for segment in segments:
         _introduce(segment.number, format_period(segment.start), format_period(segment.end))
     return list(map(Dated.of, segments))

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-import orjson
 from cachetools import LRUCache
 
 from flowshift.core.communities import find_communities
 from flowshift.core.communities.arcs import Kind
 from flowshift.core.data.flows import Flows
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.json_text import to_json
 from flowshift.streamer.communities import exports
 from flowshift.streamer.communities.changes import Pairing, describe_changes
-from flowshift.streamer.communities.dated import Chronicle, Dated, Graph
+from flowshift.streamer.communities.dated import Chronicle, Dated, GraphLike
 from flowshift.streamer.communities.fingerprint import fingerprint
 from flowshift.streamer.communities.grouping import Grouping, describe
 from flowshift.streamer.communities.lineage import Families
@@ -33,11 +33,11 @@ class Answers:
         self._searches: LRUCache[object, Grouping] = LRUCache(CACHE_BYTES, _cache_share)
         self._paired: Pairing | None = None
 
-    def communities(self, graph: Graph, query: Query) -> Communities:
+    def communities(self, graph: GraphLike, query: Query) -> Communities:
         dated = Dated.of(graph)
         return describe(self.grouping(graph, query), dated.span, _kind(query, dated)[1], query)
 
-    def changes(self, before: Graph, after: Graph, query: Query) -> Changes:
+    def changes(self, before: GraphLike, after: GraphLike, query: Query) -> Changes:
         earlier, later = Dated.of(before), Dated.of(after)
         kind, reason = _kind(query, later)
         if (own := _kind(query, earlier)[0]) != kind:
@@ -48,11 +48,11 @@ class Answers:
     def lineage(self, chronicle: Chronicle, query: Query) -> Lineage:
         return self.families(chronicle, query).describe(query.max_communities)
 
-    def grouping(self, graph: Graph, query: Query) -> Grouping:
+    def grouping(self, graph: GraphLike, query: Query) -> Grouping:
         dated = Dated.of(graph)
         return self._search(dated.graph, _kind(query, dated)[0], query, self._seconds)
 
-    def pairing(self, before: Graph, after: Graph, query: Query) -> Pairing:
+    def pairing(self, before: GraphLike, after: GraphLike, query: Query) -> Pairing:
         """Both have the later one's kind, so its communities are those that it has by itself."""
         later = self.grouping(after, query)
         earlier = self._search(Dated.of(before).graph, later.network.kind, query, self._seconds)
@@ -69,10 +69,10 @@ class Answers:
         }
         return Families(chronicle, groupings, (kind, reason))
 
-    def export(self, subject: Sequence[Graph] | Chronicle, query: Query) -> bytes:
+    def export(self, subject: Sequence[GraphLike] | Chronicle, query: Query) -> bytes:
         """The communities of one graph, the changes between two, or a lineage, as asked."""
         if query.format == "json":
-            return orjson.dumps(self._answer(subject, query))
+            return to_json(self._answer(subject, query))
         if query.format == "csv":
             return exports.as_csv(self._rows(subject, query))
         if isinstance(subject, Chronicle) or len(subject) == 2:
@@ -85,14 +85,14 @@ class Answers:
             )
         return exports.graph_file(grouping, query.format)
 
-    def _answer(self, subject: Sequence[Graph] | Chronicle, query: Query) -> object:
+    def _answer(self, subject: Sequence[GraphLike] | Chronicle, query: Query) -> object:
         if isinstance(subject, Chronicle):
             return self.lineage(subject, query)
         if len(subject) == 2:
             return self.changes(subject[0], subject[1], query)
         return self.communities(subject[0], query)
 
-    def _rows(self, subject: Sequence[Graph] | Chronicle, query: Query) -> exports.Rows:
+    def _rows(self, subject: Sequence[GraphLike] | Chronicle, query: Query) -> exports.Rows:
         if isinstance(subject, Chronicle):
             return exports.family_rows(self.families(subject, query))
         if len(subject) == 2:

@@ -16,10 +16,10 @@ from flowshift.streamer.communities.query import Query
 from flowshift.streamer.communities.shapes import (
     Changes,
     CommunityChange,
+    CommunityOutline,
+    ComparedGraph,
     NodeChange,
-    Outline,
     Overlap,
-    Side,
     Span,
 )
 from flowshift.streamer.records.names import number_names
@@ -135,9 +135,9 @@ def describe_changes(
     )
 
 
-def _side(grouping: Grouping, span: Span | None, most: int) -> Side:
+def _side(grouping: Grouping, span: Span | None, most: int) -> ComparedGraph:
     network, sizes = grouping.network, grouping.sizes
-    return Side(
+    return ComparedGraph(
         span=span,
         modularity=grouping.modularity,
         beats_chance=grouping.beats_chance,
@@ -146,7 +146,7 @@ def _side(grouping: Grouping, span: Span | None, most: int) -> Side:
         total=network.total,
         pooled=network.pooled,
         communities=[
-            Outline(id=label + 1, size=sizes[label], leaders=leaders)
+            CommunityOutline(id=label + 1, size=sizes[label], leaders=leaders)
             for label, leaders in enumerate(grouping.leaders[:most])
         ],
     )

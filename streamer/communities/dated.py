@@ -15,7 +15,7 @@ class Dated(NamedTuple):
     span: Span | None = None  # an edge list has none
 
     @classmethod
-    def of(cls, given: "Graph") -> "Dated":
+    def of(cls, given: "GraphLike") -> "Dated":
         if isinstance(given, Segment):
             start, end = format_period(given.start), format_period(given.end)
             span = Span(segment=given.number, start=start, end=end, periods=given.periods)
@@ -23,7 +23,7 @@ class Dated(NamedTuple):
         return cls(given) if isinstance(given, Flows) else given
 
 
-Graph = Flows | Segment | Dated
+GraphLike = Flows | Segment | Dated
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The graphs that a flow file holds: its segments, or the sum of a range of its periods."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from tempfile import TemporaryFile
@@ -20,22 +20,9 @@ from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.period_range import PeriodRange
 from flowshift.streamer.pipeline.observers import DetectorView
 from flowshift.streamer.pipeline.runner import Observer, Replay
-from flowshift.streamer.records.names import join_flows
+from flowshift.streamer.records.sums import sum_flows
 
 Range = tuple[Period | None, Period | None]  # from the first, up to but without the second
-
-
-def total_flows(periods: Iterable[Flows]) -> Flows:
-    """Pieces are pooled whenever they outgrow the sum so far, so memory follows distinct pairs."""
-    pieces: list[Flows] = []
-    waiting = 0
-    for flows in periods:
-        pieces.append(flows)
-        waiting += len(flows.counts)
-        if waiting > 2 * len(pieces[0].counts) + 1_000_000:
-            pieces = [Flows.from_matrix(join_flows(pieces).to_matrix())]
-            waiting = len(pieces[0].counts)
-    return join_flows(pieces)
 
 
 def range_graph(
@@ -58,7 +45,7 @@ def range_graph(
         if not periods:
             raise UserError(f"no period lies in the range {words}, which stops before its end")
 
-    graph, rules = total_flows(chosen()), settings.for_stream(stream)
+    graph, rules = sum_flows(chosen()), settings.for_stream(stream)
     if rules.rename or rules.ignore:
         graph = naming_of(rules.rename, rules.ignore).apply(graph)
     start, end = format_period(periods[0]), format_period(periods[-1])
@@ -73,7 +60,7 @@ class _Place:
     length: int
 
 
-class Shelf(Observer):
+class SegmentFile(Observer):
     """Keeps one stream's segments in a file: which are wanted may not be known until the end."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -124,12 +111,12 @@ class Shelf(Observer):
 @contextmanager
 def replayed(
     history: FlowHistory, settings: DetectorSettings, say: Callable[[str], object]
-) -> Iterator[Shelf]:
+) -> Iterator[SegmentFile]:
     """The segments of a history that has one stream."""
     with TemporaryFile() as file:
-        shelf = Shelf(file)
-        replay = Replay([settings], [shelf], say)
+        kept = SegmentFile(file)
+        replay = Replay([settings], [kept], say)
         for stream, period, flows in history:
             replay.push(stream, period, flows)
         replay.finish()
-        yield shelf
+        yield kept

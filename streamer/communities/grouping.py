@@ -11,7 +11,14 @@ from flowshift.core.communities.firmness import firmness
 from flowshift.core.data.arrays import Floats, Longs
 from flowshift.streamer.communities.network import Network
 from flowshift.streamer.communities.query import Query
-from flowshift.streamer.communities.shapes import Communities, Community, Edge, Link, Member, Span
+from flowshift.streamer.communities.shapes import (
+    Communities,
+    Community,
+    CommunityMember,
+    Edge,
+    Link,
+    Span,
+)
 
 MAX_LINKS = 1000
 LEADERS = 3
@@ -101,9 +108,9 @@ def describe(grouping: Grouping, span: Span | None, kind_reason: str, query: Que
     )
 
 
-def _member(grouping: Grouping, node: int) -> Member:
+def _member(grouping: Grouping, node: int) -> CommunityMember:
     network = grouping.network
-    return Member(
+    return CommunityMember(
         name=network.names[node],
         role=network.roles[node],
         sent=network.sent.item(node),

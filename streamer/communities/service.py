@@ -13,7 +13,7 @@ from functools import partial
 from cachetools import LRUCache
 
 from flowshift.streamer.communities import worker
-from flowshift.streamer.communities.dated import Chronicle, Dated, Graph
+from flowshift.streamer.communities.dated import Chronicle, Dated, GraphLike
 from flowshift.streamer.communities.fingerprint import fingerprint
 from flowshift.streamer.communities.query import Query
 from flowshift.streamer.communities.settings import CommunitySettings
@@ -38,10 +38,10 @@ class CommunityService(AbstractContextManager["CommunityService"]):
         self._workers_end, self._lifeline = self._context.Pipe(duplex=False)
         self._pool: ProcessPoolExecutor | None = None
 
-    def find(self, graph: Graph, query: Query) -> Future[bytes]:
+    def find(self, graph: GraphLike, query: Query) -> Future[bytes]:
         return self._request((Dated.of(graph),), query)
 
-    def compare(self, before: Graph, after: Graph, query: Query) -> Future[bytes]:
+    def compare(self, before: GraphLike, after: GraphLike, query: Query) -> Future[bytes]:
         return self._request((Dated.of(before), Dated.of(after)), query)
 
     def follow(self, chronicle: Chronicle, query: Query) -> Future[bytes]:

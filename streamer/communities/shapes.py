@@ -16,7 +16,7 @@ class Span(TypedDict):
     periods: int
 
 
-class Member(TypedDict):
+class CommunityMember(TypedDict):
     name: str
     role: Role
     sent: float
@@ -32,7 +32,7 @@ class Community(TypedDict):
     sent: float
     received: float
     inside: float
-    members: list[Member]
+    members: list[CommunityMember]
 
 
 class Link(TypedDict):
@@ -65,13 +65,13 @@ class Communities(TypedDict):
     edges: list[Edge]
 
 
-class Outline(TypedDict):
+class CommunityOutline(TypedDict):
     id: int
     size: int
     leaders: list[str]
 
 
-class Side(TypedDict):
+class ComparedGraph(TypedDict):
     span: Span | None
     modularity: float
     beats_chance: bool
@@ -79,7 +79,7 @@ class Side(TypedDict):
     node_count: int
     total: float
     pooled: float
-    communities: list[Outline]
+    communities: list[CommunityOutline]
 
 
 class CommunityChange(TypedDict):
@@ -108,8 +108,8 @@ class Changes(TypedDict):
     kind: str
     kind_reason: str
     summary: str
-    before: Side
-    after: Side
+    before: ComparedGraph
+    after: ComparedGraph
     similarity: float | None
     changes: list[CommunityChange]
     overlaps: list[Overlap]

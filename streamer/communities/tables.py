@@ -6,10 +6,10 @@ from flowshift.streamer.common.text import printable
 from flowshift.streamer.communities.shapes import (
     Changes,
     Communities,
+    CommunityMember,
+    ComparedGraph,
     Lineage,
-    Member,
     NodeChange,
-    Side,
     Span,
 )
 
@@ -122,7 +122,7 @@ def span_text(span: Span) -> str:
     return f"{segment}{span['start']} to {span['end']} ({periods})"
 
 
-def _caveats(side: Communities | Side, subject: str) -> Iterator[str]:
+def _caveats(side: Communities | ComparedGraph, subject: str) -> Iterator[str]:
     if side["node_count"] and not side["beats_chance"]:
         yield f"{subject} {_CHANCE}."
     if side["pooled"]:
@@ -132,14 +132,14 @@ def _caveats(side: Communities | Side, subject: str) -> Iterator[str]:
         )
 
 
-def _members(members: list[Member], size: int) -> str:
+def _members(members: list[CommunityMember], size: int) -> str:
     senders = [printable(member["name"]) for member in members if member["role"] != "target"]
     receivers = [printable(member["name"]) for member in members if member["role"] == "target"]
     text = ", ".join(senders) + (f" -> {', '.join(receivers)}" if receivers else "")
     return text.lstrip() + (f" and {size - len(members):,} more" if size > len(members) else "")
 
 
-def _outlines(side: Side) -> dict[int, str]:
+def _outlines(side: ComparedGraph) -> dict[int, str]:
     outlines = {}
     for community in side["communities"]:
         leaders, more = community["leaders"], community["size"] - len(community["leaders"])

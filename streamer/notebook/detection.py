@@ -129,7 +129,7 @@ class Detection:
     @flow_errors()
     def segment(self, number: int | None = None, *, stream: str | None = None) -> Segment:
         """With its graph. By default, the last one that was open."""
-        return self._record(stream).shelf.take(number)
+        return self._record(stream).segment_file.take(number)
 
     @flow_errors()
     def communities(
@@ -156,15 +156,15 @@ class Detection:
                 raise FlowError("give `before` too, since no segment comes before a range")
             earlier = self._graph(before, stream)
         else:
-            shelf = self._record(stream).shelf
-            earlier = Dated.of(shelf.before(shelf.take(after), before))
+            kept = self._record(stream).segment_file
+            earlier = Dated.of(kept.before(kept.take(after), before))
         graphs = earlier, self._graph(after, stream)
         return ComparisonFrames(graphs, *self._search(**search), self._library)
 
     @flow_errors()
     def over_time(self, *, stream: str | None = None, **search: Any) -> LineageFrames:
         """The communities of every segment, under ids that last."""
-        chronicle = self._record(stream).shelf.chronicle()
+        chronicle = self._record(stream).segment_file.chronicle()
         return LineageFrames(chronicle, *self._search(**search), self._library)
 
     @flow_errors()
@@ -250,7 +250,7 @@ class Detection:
 
     def _graph(self, part: Part | None, stream: str | None) -> Dated:
         if isinstance(part, _Number):
-            return Dated.of(self._record(stream).shelf.take(part))
+            return Dated.of(self._record(stream).segment_file.take(part))
         if not isinstance(part, tuple | list) or len(part) != 2:
             raise FlowError(f"give a segment's number or a range (since, until), not {part!r:.60}")
         since, until = (None if bound is None else parse_period(bound) for bound in part)

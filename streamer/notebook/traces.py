@@ -9,7 +9,7 @@ from typing import NamedTuple
 from flowshift.core.data.periods import Period
 from flowshift.core.detector import Detector
 from flowshift.core.events import Event, Result, Sample
-from flowshift.streamer.communities.from_files import Shelf
+from flowshift.streamer.communities.from_files import SegmentFile
 from flowshift.streamer.pipeline.runner import Observer
 
 
@@ -25,7 +25,7 @@ class Stretch(NamedTuple):
 
 class StreamTrace:
     def __init__(self) -> None:
-        self.shelf = Shelf(BytesIO())
+        self.segment_file = SegmentFile(BytesIO())
         self.events: list[Event] = []
         self.samples: defaultdict[str, list[Sample]] = defaultdict(list)  # by an incident's id
         self.periods: list[Period] = []
@@ -36,7 +36,7 @@ class StreamTrace:
         self._sizes: Counter[int] = Counter()
 
     def add(self, detector: Detector, result: Result) -> None:
-        self.shelf.add(0, detector, result)
+        self.segment_file.add(0, detector, result)
         self.events += result.events
         for incident, samples in result.samples.items():
             self.samples[incident] += samples
@@ -68,4 +68,4 @@ class Traces(Observer):
         self.streams[detector.stream].add(detector, result)
 
     def end_stream(self, detector: Detector) -> None:
-        self.streams[detector.stream].shelf.end_stream(detector)
+        self.streams[detector.stream].segment_file.end_stream(detector)

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from flowshift.core.data.periods import format_period
 from flowshift.core.errors import StateError
-from flowshift.core.segments import Leaf, Segment
+from flowshift.core.segments import Segment, SegmentLeaf
 from flowshift.streamer.communities.query import MEDIA_TYPES
 from flowshift.streamer.communities.query import Query as Search
 from flowshift.streamer.communities.service import CommunityService
@@ -100,10 +100,12 @@ def graph_routes(
         return await on_loader(stream, lambda view: _pairs(view.load(number), part))
 
     @router.get("/segments/{number}/partition")
-    async def partition(stream: StreamName, number: SegmentNumber, part: ListPart) -> Page[Leaf]:
+    async def partition(
+        stream: StreamName, number: SegmentNumber, part: ListPart
+    ) -> Page[SegmentLeaf]:
         """The blocks of the segment's TREE partition."""
         leaves = await on_loader(stream, lambda view: _leaves(view.load(number).to_bytes()))
-        return Page[Leaf].of(leaves, part)
+        return Page[SegmentLeaf].of(leaves, part)
 
     @router.get("/segments/{number}/communities", responses=_answering(Communities))
     async def communities(
@@ -155,6 +157,6 @@ def _pairs(segment: Segment, part: slice) -> Page[Pair]:
 
 
 @lru_cache(maxsize=2)
-def _leaves(segment: bytes) -> list[Leaf]:
+def _leaves(segment: bytes) -> list[SegmentLeaf]:
     """Cached by content, so that paging does not search again and a reset leaves nothing stale."""
     return Segment.from_bytes(segment).partition

@@ -7,7 +7,7 @@ import webbench
 
 from flowshift.core import Flows
 from flowshift.streamer.cli.main import main
-from flowshift.streamer.communities.from_files import total_flows
+from flowshift.streamer.records.sums import sum_flows
 
 NAMES = [f"n{node:02}" for node in range(12)]
 
@@ -206,6 +206,6 @@ def test_a_file_must_have_what_is_asked_for(communities, karate, tmp_path):
 
 
 def test_a_long_history_is_summed_as_it_is_read():
-    total = total_flows(Flows.from_matrix(np.ones((300, 300))) for _ in range(40))
-    assert len(total.counts) < 20 * 300**2
+    total = sum_flows(Flows.from_matrix(np.ones((300, 300))) for _ in range(40))
+    assert len(total.counts) == 300**2
     assert (total.to_matrix().toarray() == 40).all()
