@@ -1,7 +1,7 @@
 """The discrete whale optimisation of Liu et al.: plain (DWOA) and improved (IDWOA).
 
 A whale is one label for each node. Its moves are arithmetic on those labels, rounded and wrapped
-into range. docs/communities.md says which details are our reading of the paper.
+into range. docs/community-search.md says which details are our reading of the paper.
 """
 
 import math
@@ -10,14 +10,14 @@ from collections.abc import Callable
 import numpy as np
 
 from flowshift.core.communities.graph import Graph
-from flowshift.core.communities.pod import Whale, clone_counts, cross, draw_move, ranked
+from flowshift.core.communities.pod import Whale, cross, draw_move, ranked
 from flowshift.core.communities.propagation import importance_order, propagate
 from flowshift.core.communities.stopping import Deadline
 from flowshift.core.data.arrays import Floats, Ids
 
 POPULATION = 100
 GENERATIONS = 100
-ORDERED_SHARE = 0.05
+ORDERED_SHARE, CLONED_SHARE = 0.05, 0.2
 FIRST_INERTIA, LAST_INERTIA = 0.08, 0.01
 
 
@@ -87,6 +87,12 @@ def spiral(whale: Ids, prey: Ids, turn: float) -> Floats:
     """|X* - X| e^l cos(2 pi l) + X*"""
     radius = math.exp(turn) * math.cos(2 * math.pi * turn)
     return np.abs(prey.astype(np.float64) - whale) * radius + prey
+
+
+def clone_counts(population: int) -> list[int]:
+    """How many clones each of the fittest whales gets, by rank."""
+    cloned = max(1, round(CLONED_SHARE * population))
+    return [round(cloned / rank) for rank in range(1, cloned + 1)]
 
 
 def mutate(labels: Ids, random: np.random.Generator) -> Ids:

@@ -12,7 +12,6 @@ Move = Literal["encircle", "crossover", "spiral"]
 
 # Modularities closer than this differ by rounding only.
 TIE = 1e-12
-CLONED_SHARE = 0.2
 
 
 class Whale(NamedTuple):
@@ -44,9 +43,3 @@ def cross(labels: Ids, donor: Ids, random: np.random.Generator) -> Ids:
     copied = donor == donor[random.integers(len(donor))]
     unused = np.bincount(labels[~copied], minlength=len(labels)).argmin()
     return np.where(copied, np.uint32(unused), labels)
-
-
-def clone_counts(population: int) -> list[int]:
-    """How many clones each of the fittest whales gets, by rank."""
-    cloned = max(1, round(CLONED_SHARE * population))
-    return [round(cloned / rank) for rank in range(1, cloned + 1)]

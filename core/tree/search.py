@@ -38,9 +38,9 @@ def _grow(whole: Block, periods: float, max_leaves: int) -> tuple[Longs, Ids, Fl
         rows[size], columns[size] = given_rows[pair], given_columns[pair]
         counts[size] = given_counts[pair]
         size += given_counts[pair] > 0
-    spans = [(height, width, size - size, size)]  # each block's shape, and where its pairs are
-    sums, seats = [(0.0, 0.0, 0.0)][:0], [0][:0]
-    # What a split would save; and its block, axis, first seat, nodes and high nodes.
+    spans = [(height, width, 0, size)]  # each block's shape, and where its pairs are
+    sums, seats = [(0.0, 0.0, 0.0)][:0], [0][:0]  # empty, but numba can tell their types
+    # An offer is what a split would save, its block, axis, first seat, nodes and high nodes.
     offers, taken = [(0.0, 0, 0, 0, 0, 0)][:0], [(0, 0, 0, 0)][:0]
     while True:
         for number in range(len(sums), len(spans)):

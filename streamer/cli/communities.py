@@ -68,7 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--method",
         choices=["default", "idwoa", "dwoa"],
         default="default",
-        help="`idwoa` and `dwoa` are the searches as published",
+        help="`idwoa` and `dwoa` are from the IDWOA paper, for comparison",
     )
     add("--seed", type=int, default=0, metavar="N", help="of the random choices (default: 0)")
     add("--seconds", type=float, help="CPU time for each search (default: until it converges)")

@@ -21,7 +21,7 @@ class Query(BaseModel):
         "auto", description="`auto` is directed if senders are also receivers, else bipartite."
     )
     method: Literal["default", "idwoa", "dwoa"] = Field(
-        "default", description="`idwoa` and `dwoa` are the searches as published."
+        "default", description="`idwoa` and `dwoa` are from the IDWOA paper, for comparison."
     )
     seed: int = Field(0, ge=0, lt=2**32)
     format: Format = "json"

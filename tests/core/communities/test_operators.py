@@ -6,7 +6,7 @@ from flowshift.core.communities import paper
 from flowshift.core.communities.arcs import build_graph, read_arcs
 from flowshift.core.communities.graph import contract, modularity, shared_parts
 from flowshift.core.communities.moves import gather, move_nodes
-from flowshift.core.communities.pod import clone_counts, cross, draw_move
+from flowshift.core.communities.pod import cross, draw_move
 from flowshift.core.communities.propagation import importance_order, propagate
 
 
@@ -62,7 +62,7 @@ def test_the_paper_s_formulas():
     assert paper.encircle(whale, prey, 0.5, 1.5).tolist() == [4 - 0.5 * 5, 2 - 0.5 * 5]
     radius = -np.exp(0.5)
     assert paper.spiral(whale, prey, 0.5) == pytest.approx([3 * radius + 4, 6 * radius + 2])
-    assert clone_counts(20) == [4, 2, 1, 1]
+    assert paper.clone_counts(20) == [4, 2, 1, 1]
 
 
 def test_crossover_copies_one_community_whole():
