@@ -25,6 +25,12 @@ def distinct_texts(column: Column, size: int) -> tuple[list[str], Ints]:
         values, codes = [column.value], np.zeros(size, np.int32)
     elif isinstance(column, list):
         values, codes = number_names(column)
+    elif pa.types.is_dictionary(column.type):  # which may hold texts that no row has
+        encoded = pc.dictionary_encode(column.indices, null_encoding="encode")
+        values, codes = (
+            column.dictionary.take(encoded.dictionary).to_pylist(),
+            _numpy(encoded.indices),
+        )
     else:
         stored = getattr(column, "storage", column)  # of an extension type, such as UUID
         encoded = pc.dictionary_encode(stored, null_encoding="encode")
@@ -34,12 +40,19 @@ def distinct_texts(column: Column, size: int) -> tuple[list[str], Ints]:
     return [text.strip().removeprefix("\ufeff") for text in values], codes  # `tidy`, but quicker
 
 
+def decoded(column: Column) -> Column:
+    """With its values in place of their numbers in a dictionary."""
+    if isinstance(column, pa.Array) and pa.types.is_dictionary(column.type):
+        return column.dictionary_decode()
+    return column
+
+
 def plain_counts(column: Column, decimal_point: bool) -> Floats | None:
     """The column as counts, if they are all valid and written as a program writes them."""
     if isinstance(column, list) and {int, float}.issuperset(map(type, column)):
         with suppress(OverflowError):
             return _in_range(np.array(column, np.float64))
-    if isinstance(column, pa.Array) and not column.null_count:
+    if isinstance(column := decoded(column), pa.Array) and not column.null_count:
         with suppress(pa.ArrowException):
             # Digits alone mean the same with either decimal mark.
             if decimal_point or pc.all(pc.ascii_is_decimal(column)).as_py():

@@ -4,7 +4,6 @@ Rows gather in memory, and are cut into pages. SQLite keeps those, on disk once 
 sorts their periods, so memory follows the largest period and not the input.
 """
 
-import pickle
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -110,7 +109,7 @@ class FlowHistory:
         self._database.executescript(_SUMMARY)
 
     def _put(self, stream: str, instants: list[int], page: Page) -> None:
-        row = stream, page.edges[-1], any(map(_has_time, page.periods)), pickle.dumps(page, 5)
+        row = stream, page.edges[-1], any(map(_has_time, page.periods)), page.to_bytes()
         number = self._database.execute(
             "INSERT INTO pages VALUES (NULL, ?, ?, ?, ?)", row
         ).lastrowid
@@ -146,7 +145,7 @@ class _Pages(LRUCache[int, Page]):
 
     def __missing__(self, number: int) -> Page:
         with self._database.blobopen("pages", "page", number, readonly=True) as blob:
-            page: Page = pickle.loads(blob.read())
+            page = Page.from_bytes(blob.read())
         if page.weight <= self.maxsize:
             self[number] = page
         return page

@@ -1,5 +1,6 @@
 """Rows are sorted, and cut into pages: a few periods of one stream, which share their names."""
 
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -48,6 +49,22 @@ class Page(NamedTuple):
         arrays = flows.rows[pairs], flows.columns[pairs], flows.counts[pairs]
         return Flows(flows.sources, flows.targets, *arrays)
 
+    def to_bytes(self) -> bytes:
+        flows, counts = self.flows, self.flows.counts.astype(np.float32)
+        arrays = (
+            flows.rows.astype(np.min_scalar_type(len(flows.sources))),
+            flows.columns.astype(np.min_scalar_type(len(flows.targets))),
+            counts if (counts == flows.counts).all() else flows.counts,
+        )
+        names = tuple(flows.sources), tuple(flows.targets)
+        return pickle.dumps((self.periods, self.edges, names, arrays), protocol=5)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Page":
+        periods, edges, (sources, targets), (rows, columns, counts) = pickle.loads(data)
+        arrays = rows.astype(np.int32), columns.astype(np.int32), counts.astype(np.float64)
+        return cls(periods, edges, Flows(sources, targets, *arrays))
+
 
 class _Piece(NamedTuple):
     """The rows of one stream and period."""
@@ -72,12 +89,8 @@ def paginate(
     for group in _grouped(pieces):
         streams, instants, periods, rows = zip(*group, strict=True)
         edges = [0, *accumulate(map(len, rows))]
-        own = take_pairs(flows, np.concatenate(rows))
-        arrays = own.rows, own.columns, own.counts
-        if pool_pairs:
-            edges, arrays = _pooled(edges, own)
-        own = Flows(tuple(own.sources), tuple(own.targets), *arrays)
-        yield streams[0], list(instants), Page(list(periods), edges, own)
+        page = Page(list(periods), edges, take_pairs(flows, np.concatenate(rows)))
+        yield streams[0], list(instants), _pooled(page) if pool_pairs else page
 
 
 def _pieces(chunks: list[Chunk], flows: Flows) -> Iterator[_Piece]:
@@ -120,9 +133,11 @@ def _grouped(pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
         yield group
 
 
-def _pooled(edges: list[int], flows: Flows) -> tuple[list[int], Any]:
+def _pooled(page: Page) -> Page:
     """With each pair once in each period. A source counts as another in each, so one sum serves."""
+    periods, edges, flows = page
     firsts = np.arange(len(edges)) * len(flows.sources)
     senders = firsts[:-1].repeat(np.diff(edges)) + flows.rows
     rows, columns, counts = sum_pairs(senders, flows.columns, flows.counts)
-    return rows.searchsorted(firsts).tolist(), (rows % max(len(flows.sources), 1), columns, counts)
+    flows = Flows(flows.sources, flows.targets, rows % max(len(flows.sources), 1), columns, counts)
+    return Page(periods, rows.searchsorted(firsts).tolist(), flows)

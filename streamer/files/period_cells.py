@@ -7,7 +7,7 @@ from flowshift.core.data.arrays import Ints
 from flowshift.core.data.periods import Period, instant, instant_in
 from flowshift.streamer.common.buckets import EARLIEST, LATEST, SECOND, Buckets
 from flowshift.streamer.common.errors import UserError
-from flowshift.streamer.files.cells import coarse_times, distinct_texts, without_seconds
+from flowshift.streamer.files.cells import coarse_times, decoded, distinct_texts, without_seconds
 from flowshift.streamer.files.dates import DateReader, epoch_time, is_unix_time
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.table import AmbiguousError, Column
@@ -26,7 +26,7 @@ class PeriodReader:
 
     def texts(self, column: Column, size: int) -> tuple[list[str], Ints]:
         if self._buckets and not self._is_formatted:
-            grain = gcd(self._buckets.seconds, 900) * SECOND
+            column, grain = decoded(column), gcd(self._buckets.seconds, 900) * SECOND
             if coarse := coarse_times(column, grain):
                 return coarse
             if grain % (60 * SECOND) == 0:

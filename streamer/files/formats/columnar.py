@@ -10,6 +10,9 @@ from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.cells import arrow_texts
 from flowshift.streamer.files.table import BATCH_ROWS, HEAD_ROWS, CellBatch, Row, Table
 
+_TEXTS = pa.string(), pa.large_string()
+_CODED = pa.dictionary(pa.int32(), pa.string())
+
 
 class ArrowTable(Table):
     row_word = "row"
@@ -57,15 +60,30 @@ class ParquetTable(ArrowTable):
     def _read(self, size: int, wanted: Sequence[int]) -> Iterator[pa.RecordBatch]:
         schema = pa.schema(map(self._schema.field, wanted))
         with self._open() as file:
+            coded = _repetitive(file.metadata) & {f.name for f in schema if f.type in _TEXTS}
+        schema = pa.schema(f.with_type(_CODED) if f.name in coded else f for f in schema)
+        with self._open(read_dictionary=coded) as file:
             for batch in file.iter_batches(size, columns=schema.names, use_threads=False):
                 yield batch.select(schema.names).cast(schema)
 
-    def _open(self) -> Any:
+    def _open(self, **more: Any) -> Any:
         from pyarrow.parquet import ParquetFile
 
         # Without these settings Arrow holds whole row groups, and ever more of them.
-        settings = {"buffer_size": 2**20, "pre_buffer": False}
+        settings = {"buffer_size": 2**20, "pre_buffer": False, **more}
         return ParquetFile(self.source.path, coerce_int96_timestamp_unit="us", **settings)
+
+
+def _repetitive(metadata: Any) -> set[str]:
+    """The columns that are little more than numbers in a dictionary, and quickest read as such."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    parts = [group.column(at) for group in groups for at in range(group.num_columns)]
+    others = (
+        part
+        for part in parts
+        if not part.has_dictionary_page or part.total_uncompressed_size > 3 * part.num_values + 1000
+    )
+    return {part.path_in_schema for part in parts} - {part.path_in_schema for part in others}
 
 
 def _true_field(field: pa.Field, leaf: Any) -> pa.Field:
@@ -76,6 +94,6 @@ def _true_field(field: pa.Field, leaf: Any) -> pa.Field:
 
 def _plain(column: pa.Array) -> pa.Array:
     """In a type that Arrow's functions take."""
-    if pa.types.is_dictionary(column.type):
+    if pa.types.is_dictionary(column.type) and column.type.value_type not in _TEXTS:
         column = column.dictionary_decode()
     return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column

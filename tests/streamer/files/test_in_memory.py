@@ -1,13 +1,16 @@
 from datetime import date
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from flow_files import pairs_of
+from flow_files import pairs_of, read
 
 from flowshift.core import Flows
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.reader import history_of, read_table
+from flowshift.streamer.files.table import Source
 
 
 def listed(history):
@@ -33,3 +36,27 @@ def test_pieces_of_periods_are_sorted_and_summed():
         ("s", 2, {("a", "x"): 2}),
         ("s", 3, {("a", "x"): 6}),
     ]
+
+
+@pytest.mark.parametrize("every", [None, "1d"])
+def test_coded_texts_are_read_as_plain_ones(tmp_path, every):
+    """Whatever else their dictionary holds, and with a row that has no values."""
+    plain = {
+        "period": ["2024-01-01", None, "2024-01-02", "2024-01-02"],
+        "source": ["b", None, "a", " b"],
+        "target": ["x", None, "y", "x"],
+        "count": ["1", None, "2", "3"],
+    }
+    coded = {
+        name: pa.array(["Total", "#N/A", *cells]).dictionary_encode()[2:]
+        for name, cells in plain.items()
+    }
+    for name, columns in (("plain", plain), ("coded", coded)):
+        pq.write_table(pa.table(columns), tmp_path / f"{name}.parquet")
+    sources = [tmp_path / "plain.parquet", tmp_path / "coded.parquet"]
+    for source in (*sources, Source("the table", Path(), pa.table(coded))):
+        assert read(source, every=every) == {
+            ("default", "2024-01-01", "b", "x"): 1,
+            ("default", "2024-01-02", "a", "y"): 2,
+            ("default", "2024-01-02", "b", "x"): 3,
+        }
