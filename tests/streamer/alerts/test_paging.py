@@ -94,9 +94,10 @@ def test_rules_apply_live_and_severity_and_nodes_are_labels(kafka, name, tmp_pat
     assert [labels[large["id"]][name] for name in ("severity", "target")] == ["critical", "2"]
 
 
-def test_at_default_timings_each_severity_pages_its_own_route_and_resolves(
-    kafka, name, tmp_path, hook
-):
+def test_at_default_timings(kafka, name, tmp_path, hook):
+    """Each severity pages its own route and resolves, an incident that is over on arrival pages
+    too, and a webhook that takes 11 seconds gets each alert once. They share one long wait.
+    """
     now, random = int(time.time() // 60), np.random.default_rng(3)
 
     def periods(numbers, lost):
@@ -118,21 +119,31 @@ def test_at_default_timings_each_severity_pages_its_own_route_and_resolves(
         "group_by": ["id"],
         "routes": [{"matchers": ["severity=critical"], "receiver": "pager"}],
     }
-    with alertmanager(tmp_path, hook, route) as server:
+    with Hook() as slow, alertmanager(tmp_path, hook, route) as server:
         server.start()
-        delivery = json.dumps({"receivers": {"am": {"kind": "alertmanager", "url": server.url}}})
-        with Site(kafka, name, tmp_path, delivery=delivery) as site:
+        slow.answer = lambda request: time.sleep(11 * (not slow.seen)) or 200
+        receivers = {
+            "am": {"kind": "alertmanager", "url": server.url},
+            "slow": {"kind": "webhook", "url": slow.url},
+        }
+        with Site(kafka, name, tmp_path, delivery=json.dumps({"receivers": receivers})) as site:
+            site.send("brief", periods(range(65), 1))
             site.send("small", periods(range(55), 1))
             site.send("large", periods(range(55), 4))
             daemon = site.start()
-            daemon.wait(lambda: len(told("firing")) == 2)
-            assert told("firing") == {("hook", "small"), ("pager", "large")}
-            firing = httpx.get(f"{server.url}/api/v2/alerts").json()
+            daemon.wait(lambda: len(told("firing")) == 3)
+            assert told("firing") == {("hook", "brief"), ("hook", "small"), ("pager", "large")}
+            change, end = site.alerts("brief")
+            notes = hook.notified("firing")[change["id"]]["annotations"]
+            assert notes["reverted_at"] == end["period"]
+            firing = httpx.get(f"{server.url}/api/v2/alerts?filter=stream!=brief").json()
             ends = [datetime.fromisoformat(each["endsAt"]).timestamp() for each in firing]
             assert ends == pytest.approx([time.time() + 3 * 86_400] * 2, abs=600)
 
             for stream in ("small", "large"):
                 site.send(stream, periods(range(55, 65), 0))
             daemon.wait(lambda: not httpx.get(f"{server.url}/api/v2/alerts").json())
+            daemon.wait_for("delivery_alerts_total", 6, receiver="slow", outcome="delivered")
+            assert len(slow.ids()) == len(set(slow.ids())) == 6
             if os.environ.get("WAIT_FOR_RESOLVED"):  # it tells of an end after five minutes
                 daemon.wait(lambda: told("resolved") == told("firing"), 400)

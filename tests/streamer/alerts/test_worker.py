@@ -97,24 +97,6 @@ def test_a_dead_receiver_holds_up_nobody_and_catches_up_after_a_restart(topic, h
     assert hook.ids() == healthy.ids() == [first.id, second.id, gone_back.id, third.id]
 
 
-def test_a_webhook_that_takes_11_seconds_gets_each_alert_once(topic, hook):
-    hook.answer = lambda request: time.sleep(11 * (not hook.seen)) or 200
-    topic.publish(event(1), event(2))
-    with topic.delivering(ops=webhook(hook)) as metric:
-        wait_until(lambda: metric("alerts_total", "ops", outcome="delivered") == 2)
-        assert metric("failures_total", "ops") == 0
-    assert hook.ids() == [event(1).id, event(2).id]
-
-
-def test_a_change_that_is_over_on_arrival_pages_under_default_timings(topic, hook, tmp_path):
-    with alertmanager(tmp_path, hook, route={}) as server:
-        server.start()
-        topic.publish(event(1), event(2, "reverted", resolves=event(1).id))
-        with topic.delivering(am={"kind": "alertmanager", "url": server.url}):
-            wait_until(lambda: hook.taken)
-    assert hook.notified("firing")[event(1).id]["annotations"]["reverted_at"] == "2"
-
-
 def test_an_aborted_alert_is_never_sent(topic, hook, kafka):
     with closing(KafkaProducer(bootstrap_servers=kafka, transactional_id=topic.name)) as producer:
         producer.init_transactions()
