@@ -25,13 +25,13 @@ from flowshift.core.tree.region import Region
 from flowshift.core.tree.search import grow_tree
 
 MOST_TOLD = 6  # leaves of a change
-# An estimate is trusted if it is further below zero than this many standard deviations of Poisson
-# noise, and than this share of the price.
-DEVIATIONS, DOUBT = 4.0, 0.5
+# An estimate is trusted if it is this many standard deviations of Poisson noise below zero, and
+# the misfit is under this share of a tree's price. Noise beyond Poisson is too uneven to count on.
+DEVIATIONS, TRUSTED = 4.0, 0.5
 
 
 class PaperModel(Model):
-    saved = ("periods", "changes", "grown", "price", "priced_total")
+    saved = ("periods", "changes", "grown", "price", "spread", "priced_total")
 
     def __init__(self, table: PairTable) -> None:
         self._table = table
@@ -39,8 +39,9 @@ class PaperModel(Model):
         self.changes = 0
         self.tree: Tree | None = None  # the open segment's, with its totals so far
         self.grown = 0  # the periods that it was grown on
-        # Of the last period to get a tree of its own: its bits beyond Poisson noise, and its flow.
-        self.price = self.priced_total = 0.0
+        # Of the last period to get a tree of its own: that tree's bits with its rates', the bits
+        # beyond Poisson noise that it left, and the period's flow.
+        self.price = self.spread = self.priced_total = 0.0
         self._placed = 0  # how many of the table's pairs know their leaf
 
     @property
@@ -70,13 +71,12 @@ class PaperModel(Model):
         totals = tree.totals.copy()
         misfit = _take_in(table.pairs["leaf"], table.counts(), tree.totals, tree.cells, periods)
         self.periods += 1
-        price = self.price
-        if table.total < self.priced_total:  # less flow is cheaper to describe
-            price *= table.total / self.priced_total
-        estimate = misfit - price - transition
-        leeway = max(DEVIATIONS * math.sqrt(tree.height * tree.width), DOUBT * price)
-        if self.priced_total and estimate < -leeway:
-            return Verdict(estimate)
+        if self.priced_total:
+            share = min(table.total / self.priced_total, 1.0)  # less flow is cheaper to describe
+            estimate = misfit - share * (self.price + self.spread) - transition
+            noise = math.sqrt(tree.height * tree.width)
+            if estimate < -DEVIATIONS * noise and misfit < TRUSTED * share * self.price:
+                return Verdict(estimate)
         return self._searched(tree, totals, periods, transition)
 
     def _searched(self, tree: Tree, totals: Floats, periods: int, transition: float) -> Verdict:
@@ -107,8 +107,8 @@ class PaperModel(Model):
     def _own_tree(self) -> Tree:
         """The latest period's, which also shows what the next would pay for one."""
         tree = self._grow(self._table.counts(), 1)
-        self.price = tree.bits + tree.spread + _rates_bits(tree.totals, tree.cells)
-        self.priced_total = self._table.total
+        self.price = tree.bits + _rates_bits(tree.totals, tree.cells)
+        self.spread, self.priced_total = tree.spread, self._table.total
         return tree
 
     def _keep(self, tree: Tree, periods: int) -> None:

@@ -26,6 +26,16 @@ def test_resuming_raises_the_alarms_that_a_search_in_every_period_does(seed, mon
     assert resumed == found(matrices) != []
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lumpy_period_does_not_hide_the_changes_after_it(seed, monkeypatch):
+    matrices = regrouping(seed, side=60, rate=1.0)
+    random = np.random.default_rng(seed)
+    matrices[10] = random.poisson(np.mean(matrices[:10], axis=0) * random.gamma(0.5, 2, (60, 60)))
+    resumed = found(matrices)
+    monkeypatch.setattr(model, "DEVIATIONS", np.inf)
+    assert resumed == found(matrices) != []
+
+
 def test_few_trees_are_grown_while_the_segments_fits(monkeypatch):
     grow, grown = model.grow_tree, []
     monkeypatch.setattr(model, "grow_tree", lambda *given: grown.append(given) or grow(*given))
