@@ -3,26 +3,15 @@ with the largest periods that it takes.
 """
 
 import argparse
-import re
 import time
-from pathlib import Path
 
 import numpy as np
-from daemon_site import broker_address, scratch_site
+from daemon_site import broker_address, disk_mebibytes, mebibytes, scratch_site
 
 from flowshift.core import Flows
 from flowshift.streamer.pipeline.memory import PAIR_BYTES, MemoryLimit
 from flowshift.streamer.records.encode import encode_period
 from flowshift.streamer.settings import Settings
-
-
-def mebibytes(instance, field):
-    status = Path(f"/proc/{instance.process.pid}/status").read_text()
-    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
-
-
-def disk(instance):
-    return sum(file.stat().st_size for file in instance.state_dir.iterdir()) / 2**20
 
 
 def churn(site, periods):
@@ -42,7 +31,10 @@ def churn(site, periods):
         instance.wait_for("periods_total", part[-1] + 1)
         held = instance.metric("loaded_streams_bytes") / 1024
         resident = mebibytes(instance, "VmRSS")
-        print(f"{part[-1] + 1:10,}{resident:14.0f}{held:14.0f}{disk(instance):12.1f}", flush=True)
+        print(
+            f"{part[-1] + 1:10,}{resident:14.0f}{held:14.0f}{disk_mebibytes(instance):12.1f}",
+            flush=True,
+        )
 
 
 def many(site, streams, periods):
@@ -60,9 +52,10 @@ def many(site, streams, periods):
         started, instance = time.perf_counter(), site.start(forked=False).ready()
         site.drain(3600)
         instance.wait_for("streams", streams)
+        held = disk_mebibytes(instance)
         print(
             f"{what}: {time.perf_counter() - started:.0f} s, "
-            f"peak {mebibytes(instance, 'VmHWM'):.0f} MiB, SQLite {disk(instance):.0f} MiB, "
+            f"peak {mebibytes(instance, 'VmHWM'):.0f} MiB, SQLite {held:.0f} MiB, "
             f"{instance.metric('loaded_streams'):.0f} streams in memory, "
             f"{instance.metric('commit_duration_seconds_sum'):.1f} s in commits",
             flush=True,
@@ -72,8 +65,8 @@ def many(site, streams, periods):
 
 def largest(site, periods=70):
     """Three streams take turns, so one is loaded, rewound and saved while others have state."""
-    random, room = np.random.default_rng(0), MemoryLimit(Settings().stream_memory)
-    side = int((room.for_period / PAIR_BYTES) ** 0.5) - 2
+    random, limit = np.random.default_rng(0), MemoryLimit(Settings().stream_memory)
+    side = int((limit.for_period / PAIR_BYTES) ** 0.5) - 2
     instance = site.start(forked=False)
     order = [("a", hour) for hour in range(periods)]
     order += [(stream, hour) for hour in range(periods - 2, periods + 2) for stream in "bca"]

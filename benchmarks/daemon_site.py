@@ -1,6 +1,7 @@
 """What the daemon's benchmarks share. TEST_KAFKA=HOST:PORT uses a broker that is running."""
 
 import os
+import re
 import sys
 import tempfile
 import time
@@ -31,6 +32,15 @@ def scratch_site(address, partitions=1):
             yield site
         with site.admin() as admin:
             admin.delete_topics([topic for topic in admin.list_topics() if topic.startswith(name)])
+
+
+def mebibytes(instance, field):
+    status = Path(f"/proc/{instance.process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
+
+
+def disk_mebibytes(instance):
+    return sum(file.stat().st_size for file in instance.state_dir.iterdir()) / 2**20
 
 
 def bare_loop(address, topic, partitions, count, parse, **more):

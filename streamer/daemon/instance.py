@@ -1,5 +1,6 @@
 """What all of an instance's partitions share."""
 
+import logging
 import time
 from dataclasses import dataclass, field
 
@@ -11,6 +12,10 @@ from flowshift.streamer.records.limits import MAX_STREAMS
 from flowshift.streamer.settings import Settings
 from flowshift.streamer.store.tables import Store
 from flowshift.streamer.web.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+_WARNING_SECONDS = 3600
 
 
 @dataclass
@@ -25,6 +30,7 @@ class Instance:
     partitions: dict[int, Streams] = field(default_factory=dict)  # that it holds
     assigned: frozenset[int] = frozenset()  # those too that it is still restoring
     _searched_in_vain_at: float = float("-inf")
+    _warned_at: float = float("-inf")
 
     @property
     def loaded_bytes(self) -> int:
@@ -67,10 +73,21 @@ class Instance:
         return f"an instance holds at most {MAX_STREAMS:,} streams" if self._is_full() else None
 
     def make_room(self, needed: int) -> None:
-        """Streams report in turn, so the one used last is the one that will be needed last."""
-        excess = self.loaded_bytes + needed - self.settings.stream_memory
-        while excess > 0 and (held := [each for each in self.partitions.values() if each.loaded]):
-            excess -= max(held, key=Streams.last_used).put_away_last()
+        while self.loaded_bytes + needed > self.settings.stream_memory:
+            held = [
+                (*each.first_to_leave(), n) for n, each in self.partitions.items() if each.loaded
+            ]
+            if not held:
+                return
+            _, name, number = max(held)
+            self.partitions[number].put_away(name)
+            if time.monotonic() - self._warned_at > _WARNING_SECONDS:
+                self._warned_at = time.monotonic()
+                log.warning(
+                    "stream_memory is full with %d streams; others are loaded for each period, "
+                    "which is much slower",
+                    sum(len(each.loaded) for each in self.partitions.values()) + 1,
+                )
 
     def _is_full(self) -> bool:
         partitions = self.partitions.values()

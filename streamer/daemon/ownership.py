@@ -83,8 +83,7 @@ class Ownership:
         }
         at_home = {n for n in streams.known if self._directory.home(n) in (None, partition)}
         if state.restored:
-            keys = filter(None, map(parse_key, state.keys()))
-            store.rebuild(partition, (key for key in keys if key.stream in at_home))
+            store.rebuild(partition, at_home)
             store.commit()
         causes = dict.fromkeys(at_home - with_state - streams.unborn, MISSING)
         for text, problem in store.problems(partition).items():

@@ -1,6 +1,7 @@
 """Detection as a stage of the transactional loop."""
 
 import threading
+import time
 
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.daemon.forwarding import forwarded_topic_of
@@ -10,7 +11,7 @@ from flowshift.streamer.daemon.task import DetectionTask
 from flowshift.streamer.kafka.stage import Outbox, State
 from flowshift.streamer.kafka.topics import Topics
 
-IDLE_SECONDS = 600.0
+_HISTORY_SECONDS = 0.1  # of each tick, after a restore
 
 
 class DetectionStage:
@@ -49,8 +50,9 @@ class DetectionStage:
             self._ordering = self._ordering or Ordering(instance)
             self._ordering.follow(self._tasks)
             self._ordering.step()
-        for task in tasks:
-            task.streams.put_away_idle(IDLE_SECONDS)
+        deadline = time.monotonic() + _HISTORY_SECONDS
+        while time.monotonic() < deadline and instance.store.read_older_scores():
+            pass
         instance.metrics.loaded_streams.set(sum(len(task.streams.loaded) for task in tasks))
         instance.metrics.loaded_bytes.set(instance.loaded_bytes)
         instance.metrics.waiting.set(waiting)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import OrderedDict
-from itertools import takewhile
+from math import inf
 from typing import NamedTuple
 
 from flowshift.core.errors import StateError
@@ -19,6 +19,8 @@ from flowshift.streamer.store.storages import RecordedStorage
 from flowshift.streamer.store.tables import Store
 
 log = logging.getLogger(__name__)
+
+IDLE_SECONDS = 600.0
 
 
 class _Loaded(NamedTuple):
@@ -104,23 +106,16 @@ class Streams:
         if name in self.known and not self._recorder.has_changed(name):
             self.expiring.add(name)
 
-    def last_used(self) -> float:
-        return next(reversed(self.loaded.values())).used_at
+    def first_to_leave(self) -> tuple[float, str]:
+        """Its rank, and its name. An idle stream goes first. The others report in turn, so the
+        one used last is the one that will be needed last."""
+        name = next(iter(self.loaded))
+        if self.loaded[name].used_at < time.monotonic() - IDLE_SECONDS:
+            return inf, name
+        name = next(reversed(self.loaded))
+        return self.loaded[name].used_at, name
 
-    def put_away_last(self) -> int:
-        """Returns the bytes that this frees."""
-        name, loaded = next(reversed(self.loaded.items()))
-        self._put_away(name)
-        return loaded.nbytes
-
-    def put_away_idle(self, seconds: float) -> None:
-        used_before = time.monotonic() - seconds
-        for name in list(
-            takewhile(lambda name: self.loaded[name].used_at < used_before, self.loaded)
-        ):
-            self._put_away(name)
-
-    def _put_away(self, name: str) -> None:
+    def put_away(self, name: str) -> None:
         """Let a stream leave memory. Until the next commit its changes wait in the recorder."""
         if name in self._unsaved:
             self._save(name)

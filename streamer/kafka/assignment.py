@@ -15,7 +15,7 @@ from flowshift.streamer.kafka.partition import Partition, Place, is_stamped, sav
 from flowshift.streamer.kafka.restore import Restorer
 from flowshift.streamer.kafka.settings import KafkaSettings
 from flowshift.streamer.kafka.stage import Outbox, Stage, State
-from flowshift.streamer.store.entries import Entries
+from flowshift.streamer.store.entries import Entries, pack
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +123,7 @@ class Assignment:
         partition = Partition(task, outbox, Place(self._topic_id, position), committed)
         self.working[number] = partition
         if not restored:
-            partition.unsaved = self._only_in_cache(number)
+            partition.unsaved = pack(self._only_in_cache(number))
         self._member.resume(number, position)
         source = "Kafka" if restored else "the cache"
         log.info(

@@ -1,21 +1,19 @@
 """State entries as records of a compacted topic. A value of any size is cut into chunks.
 
 Chunk `n` of an entry has the key `n/entry`. Chunk 0 is written last, and starts with the
-manifest: the format's version, the number of chunks and a checksum of the whole value.
+manifest: the format's version and the number of chunks. The value has a checksum of its own.
 """
 
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
 
-from crc32c import crc32c
-
 from flowshift.core.errors import StateError
 
 CHUNK_BYTES = 512 << 10
 
-_VERSION = 1
-_MANIFEST = struct.Struct("<BII")
+_VERSION = 2
+_MANIFESTS = {1: struct.Struct("<BI4x"), _VERSION: struct.Struct("<BH")}  # 1 had a second checksum
 
 
 def split(key: str, value: bytes | None, old_size: int = 0) -> Iterator[tuple[bytes, bytes | None]]:
@@ -27,7 +25,7 @@ def split(key: str, value: bytes | None, old_size: int = 0) -> Iterator[tuple[by
         for number in range(1, count):
             start = number * CHUNK_BYTES
             yield f"{number}/{key}".encode(), value[start : start + CHUNK_BYTES]
-        manifest = _MANIFEST.pack(_VERSION, count, crc32c(value))
+        manifest = _MANIFESTS[_VERSION].pack(_VERSION, count)
         yield f"0/{key}".encode(), manifest + value[:CHUNK_BYTES]
 
 
@@ -60,14 +58,11 @@ class Joiner:
 
 
 def _join(first: bytes, rest: dict[int, bytes]) -> bytes | StateError:
-    if len(first) < _MANIFEST.size:
+    if first and first[0] not in _MANIFESTS:
+        return StateError(f"the saved state is in format {first[0]}; this release reads {_VERSION}")
+    if not first or len(first) < (manifest := _MANIFESTS[first[0]]).size:
         return StateError("the saved state is damaged (its manifest is cut short)")
-    version, count, checksum = _MANIFEST.unpack_from(first)
-    if version != _VERSION:
-        return StateError(f"the saved state is in format {version}; this release reads {_VERSION}")
+    _, count = manifest.unpack_from(first)
     if missing := next((number for number in range(1, count) if number not in rest), None):
         return StateError(f"the saved state is damaged (chunk {missing} of {count} is missing)")
-    value = b"".join([first[_MANIFEST.size :], *(rest[number] for number in range(1, count))])
-    if crc32c(value) != checksum:
-        return StateError("the saved state is damaged (its checksum is wrong)")
-    return value
+    return b"".join([first[manifest.size :], *(rest[number] for number in range(1, count))])

@@ -228,7 +228,8 @@ class _Session:
         for number, partition in dirty.items():
             changes[number], offsets[TopicPartition(job.topic, number)] = partition.checkpoint()
         size = sum(partition.outbox.size for partition in dirty.values())
-        size += sum(len(value or b"") for packed in changes.values() for value in packed.values())
+        for packed in (*changes.values(), *(partition.unsaved for partition in dirty.values())):
+            size += sum(len(value or b"") for value in packed.values())
         self._transactions.commit(self._records(dirty, changes), size, offsets, membership)
 
         for source, committed in offsets.items():
@@ -252,7 +253,7 @@ class _Session:
         entries = [
             (number, chunks.split(key, value, job.cache.packed_size(number, key)))
             for number, packed in changes.items()
-            for key, value in packed.items()
+            for key, value in {**dirty[number].unsaved, **packed}.items()
         ]
         state = (
             Outgoing(job.state_topic, key, chunk, partition=number)

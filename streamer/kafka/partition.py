@@ -4,11 +4,12 @@ import uuid
 from contextlib import suppress
 from typing import NamedTuple
 
-import orjson
+import msgspec
 from kafka import OffsetAndMetadata
 
 from flowshift.core.errors import StateError
 from flowshift.streamer.kafka.stage import Outbox, State, Task
+from flowshift.streamer.pipeline.formats import decode, encode
 from flowshift.streamer.store.entries import Changes, pack
 
 # Each commit has a stamp, which goes with the group's offset, the state and the local cache.
@@ -30,7 +31,9 @@ def saved_place(state: State) -> Place | None:
     """The offset that the state goes with. Unlike the group's own, it never expires."""
     with suppress(StateError):
         if saved := state.get(_COMMIT_KEY):
-            return Place(**orjson.loads(saved))
+            if saved.startswith(b"{"):  # release 0.1 wrote JSON
+                return Place(**msgspec.json.decode(saved))
+            return decode(saved, Place, "the offset")
     return None
 
 
@@ -44,7 +47,7 @@ class Partition:
         self.committed = committed  # what the group held when this last looked, or wrote
         self.committed_position = place.position
         self.is_dirty = True  # the first commit says that the partition has a new owner
-        self.unsaved: Changes = {}  # entries that Kafka has lost and the cache still had
+        self.unsaved: Changes = {}  # packed entries that Kafka has lost and the cache still had
         self.obstacle: str | None = None  # why the record at `position` cannot be read
         self.retry_at: float | None = None  # until then, the partition is paused for that record
         self._caught_up_at: float | None = None
@@ -68,15 +71,16 @@ class Partition:
 
     def checkpoint(self) -> tuple[Changes, OffsetAndMetadata]:
         """The packed entries and the offset to commit."""
-        changes = {**self.unsaved, **self.task.checkpoint()}
-        commit = {_COMMIT_KEY: orjson.dumps(Place(self._topic_id, self.position)._asdict())}
+        changes = self.task.checkpoint()
+        commit = {_COMMIT_KEY: encode(Place(self._topic_id, self.position))}
         offset = OffsetAndMetadata(self.position, _STAMP_PREFIX + uuid.uuid4().hex, -1)
         last = self.committed
-        if last and is_stamped(last) and last.offset == self.position and not changes:
+        has_changed = changes or self.unsaved
+        if last and is_stamped(last) and last.offset == self.position and not has_changed:
             # Work that another instance still has in hand stays good. Otherwise two could take
             # a slow period from each other for ever.
             offset = last
-        return pack(changes | commit), offset
+        return pack({**changes, **commit}), offset
 
     def settle(self, committed: OffsetAndMetadata) -> None:
         self.committed, self.committed_position = committed, committed.offset

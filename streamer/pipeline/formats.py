@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
-import orjson
 
 from flowshift.core.errors import StateError
 from flowshift.core.events import Event, Move
@@ -28,19 +27,18 @@ def decode(data: bytes, kind: type[Content], what: str) -> Content:
         raise StateError(f"{what} is damaged ({error})") from error
 
 
-def event_entry(event: Event) -> bytes:
+def event_content(event: Event) -> dict[str, Any]:
     """The alert, with what is too bulky to be sent."""
-    entry = {
+    return {
         "alert": event.to_dict(),
         "heat_map": event.heat_map and event.heat_map.to_dict(),
         "moves": [list(move) for move in event.moves],
         "subject": subject_of(event.moves[0]) if event.moves else None,
     }
-    return orjson.dumps(entry, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def event_in(entry: bytes) -> Event:
     """Without its heat map. One that release 0.1 raised has no moves."""
-    data = orjson.loads(entry)
+    data = msgspec.json.decode(entry)
     moves = [Move(*move) for move in data.get("moves", ())]
     return replace(Event.from_dict(data["alert"]), moves=moves)

@@ -9,6 +9,7 @@ The oldest snapshot stays until a newer one is at least `REACH` periods behind t
 detector can always be had as it stood before any of those periods.
 """
 
+import zlib
 from bisect import bisect_left
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ from flowshift.streamer.records.limits import REACH
 MISSING = "its saved state is missing"
 
 _MOST_BETWEEN_SNAPSHOTS = 256  # which bounds the time to load a stream
+_OTHER_BYTES = 150  # of a period's size, which pay for the other entries that it changes
 _USUAL_BYTES = 16_384  # of a period; of larger ones, as many fewer are kept to be asked about
 
 
@@ -81,6 +83,7 @@ class Journal:
     ) -> None:
         """Without settings, those that the stream last ran with apply. `depth` periods are kept."""
         self._storage, self._stream, self._depth = storage, stream, depth
+        self._phase = zlib.crc32(stream.encode())
         self.saved_settings = used = _settings_in(storage)
         self.settings = settings or used or DetectorSettings()
         if used and used.model != self.settings.model:
@@ -200,10 +203,15 @@ class Journal:
             self.saved_settings = self.settings
 
     def _is_snapshot_due(self, periods: int) -> bool:
-        """Once the periods since the last one are as large as it is, so both cost about as much."""
+        """The periods between two are about as large as one, so both cost about as much.
+
+        Each stream has its own place in that round, or all would be due in the same minute.
+        """
         last = self.head.snapshots[-1]
-        as_large = last.size // max(self.head.entry_bytes, 1)
-        return periods - last.periods >= min(max(as_large, REACH), _MOST_BETWEEN_SNAPSHOTS)
+        as_large = last.size // max(self.head.entry_bytes - _OTHER_BYTES, 1)
+        every = min(1 << max(as_large, REACH - 1).bit_length(), _MOST_BETWEEN_SNAPSHOTS)
+        earliest = last.periods + REACH
+        return periods >= earliest + (self._phase - earliest) % every
 
     def _snapshot(self, detector: Detector) -> Snapshot:
         last = None if detector.last_period is None else instant(detector.last_period)

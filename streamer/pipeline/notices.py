@@ -12,7 +12,8 @@ import msgspec
 
 from flowshift.core.data.periods import instant
 from flowshift.core.events import Event, Result, event_id
-from flowshift.streamer.pipeline.formats import decode, encode, event_entry, event_in
+from flowshift.streamer.common.json_text import to_json
+from flowshift.streamer.pipeline.formats import decode, encode, event_content, event_in
 from flowshift.streamer.pipeline.journal import Snapshot
 from flowshift.streamer.pipeline.storage import Storage
 
@@ -113,7 +114,7 @@ class Notices:
         if differs and notice.is_open:
             yield self._withdraw(notice, result)
         notice.raised_at, notice.stands = instant(event.detected_at), True
-        notice.alert = event_entry(replace(event, heat_map=None))
+        notice.alert = to_json(event_content(replace(event, heat_map=None)))
         if differs and is_news:
             yield self._open(notice, event)
 

@@ -1,6 +1,7 @@
 """State as compressed values under text keys, for each partition. Kafka holds the same entries."""
 
 import sqlite3
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -32,9 +33,26 @@ class DamagedEntryError(StateError):
 class Packed(bytes):
     """A value that is compressed already, as large ones are at once so that they do not pile up."""
 
+    content: object = None  # what it was made from, for the tables
 
-def packed(value: bytes) -> Packed:
-    return Packed(zstandard.ZstdCompressor(level=1, write_checksum=True).compress(value))
+
+class _Codecs(threading.local):
+    """Making one costs more than a small value does, and threads cannot share them."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_CODECS = _Codecs()
+
+
+def packed(value: bytes, content: object = None) -> Packed:
+    """Its checksum guards the value both in Kafka and in the cache."""
+    result = Packed(_CODECS.compress(value))
+    if content is not None:
+        result.content = content
+    return result
 
 
 def pack(changes: Changes) -> Changes:
@@ -57,7 +75,7 @@ def read_entry(connection: sqlite3.Connection, partition: int, key: str) -> byte
 
 def unpacked(value: bytes) -> bytes:
     try:
-        return zstandard.decompress(value)
+        return _CODECS.decompress(value)
     except zstandard.ZstdError as error:
         raise DamagedEntryError(f"the saved state is damaged ({error})") from error
 

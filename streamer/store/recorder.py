@@ -1,4 +1,4 @@
-"""Turns results into changes to a partition's entries, and lets old history go."""
+"""Turns results into changes to a partition's entries."""
 
 import time
 from collections import defaultdict
@@ -8,19 +8,23 @@ from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-import orjson
+import msgspec
 
-from flowshift.core.data.periods import format_period, instant, parse_period
+from flowshift.core.data.periods import format_period, instant
 from flowshift.core.errors import StateError
 from flowshift.core.events import Event, Result
 from flowshift.core.segments import Segment
-from flowshift.streamer.pipeline.formats import decode, encode, event_entry, event_in
+from flowshift.streamer.common.json_text import to_json
+from flowshift.streamer.pipeline.formats import decode, encode, event_content, event_in
 from flowshift.streamer.pipeline.outcomes import failure_reason
 from flowshift.streamer.records.limits import REACH
 from flowshift.streamer.store.entries import Changes, Packed, pack, packed, unpacked
-from flowshift.streamer.store.keys import Kind, items_in, key_of
+from flowshift.streamer.store.keys import ROWS_PER_BLOCK, Kind, items_in, key_of, track_place
+from flowshift.streamer.store.retention import expired_keys
+from flowshift.streamer.store.scores import NewScores
 from flowshift.streamer.store.settings import Retention
-from flowshift.streamer.store.tables import SCORES_PER_BLOCK, Status, Store, track_place
+from flowshift.streamer.store.status import Status, status_entry
+from flowshift.streamer.store.tables import Store
 
 if TYPE_CHECKING:
     from flowshift.core.detector import Detector
@@ -36,17 +40,21 @@ class Recorder:
         self._partition = partition
         self._changes: dict[str, bytes | None] = {}
         self._statuses: dict[str, Status] = {}
-        self._blocks: defaultdict[str, dict[tuple[Kind, str], list[Any]]] = defaultdict(dict)
+        self._seen: dict[str, Status | None] = {}  # as the store has them
+        self._scores: dict[str, NewScores] = {}
+        self._tracks: defaultdict[str, dict[str, list[Any]]] = defaultdict(dict)
         self._changed: defaultdict[str, set[str]] = defaultdict(set)  # each stream's keys
 
     def status(self, stream: str) -> Status:
         """The stream's status, to be changed in place and saved with the next changes."""
         if stream not in self._statuses:
-            self._statuses[stream] = self.store.status(stream) or Status()
+            self._statuses[stream] = self.peek(stream) or Status()
         return self._statuses[stream]
 
     def peek(self, stream: str) -> Status | None:
-        return self._statuses.get(stream) or self.store.status(stream)
+        if stream not in self._seen:
+            self._seen[stream] = self.store.status(stream)
+        return self._statuses.get(stream) or self._seen[stream]
 
     def has_changed(self, stream: str) -> bool:
         return stream in self._statuses or stream in self._changed
@@ -57,9 +65,12 @@ class Recorder:
         A detector that has gone back takes the scores and segments since then with it.
         """
         stream, status = detector.stream, self.status(detector.stream)
+        if stream not in self._scores:
+            saved = max(status.periods, detector.periods - 1)
+            self._scores[stream] = NewScores(self.store, stream, saved)
         is_rewound = detector.periods <= status.periods
         if is_rewound:
-            self._undo(stream, detector.periods - 1, status.periods)
+            self._undo(stream, detector.periods - 1)
         if (is_rewound or result.segment != status.segment) and (segment := detector.segment):
             status.segment_start = format_period(segment.start)
         status.periods, status.segment = detector.periods, result.segment
@@ -78,19 +89,19 @@ class Recorder:
 
         number = status.periods - 1
         row = number, status.last_instant, status.last_period, status.score, status.total
-        self._rows("scores", stream, number // SCORES_PER_BLOCK).append((*row, status.segment))
+        self._scores[stream].rows.append((*row, status.segment))
         for event in result.events:
             self.keep(event)
         for name, samples in result.samples.items():
             for at, (period, *amounts) in enumerate(samples, status.periods - len(samples)):
-                rows = self._rows("track", stream, f"{name}.{at // SCORES_PER_BLOCK}")
+                rows = self._track(stream, f"{name}.{at // ROWS_PER_BLOCK}")
                 rows[:] = [each for each in rows if each[0] < at]
                 rows.append((at, instant(period), format_period(period), *amounts))
         for segment in result.closed:
             self._close_segment(stream, segment, status.periods)
 
     def keep(self, event: Event) -> None:
-        self.put("event", event.stream, event.id, event_entry(event))
+        self.put("event", event.stream, event.id, _json(event_content(event)))
 
     def event(self, stream: str, name: str) -> Event | None:
         saved = self._saved("event", stream, name)
@@ -121,29 +132,38 @@ class Recorder:
     def adopt(self, stream: str, source: Store) -> None:
         """Copy all that a store without partitions has of a stream."""
         for key in source.keys_of(0, stream):
-            self._put(stream, key, source.get(0, key))
-        self._statuses[stream] = source.status(stream) or Status()
+            if not key.startswith("score/"):
+                self._put(stream, key, source.get(0, key))
+        self._statuses[stream] = status = source.status(stream) or Status()
+        # The newest rows are wanted before the next commit has put them in the table.
+        first = max(status.periods - 1, 0) // ROWS_PER_BLOCK * ROWS_PER_BLOCK
+        self._scores[stream] = NewScores(self.store, stream, first)
+        self._scores[stream].rows = source.scores(stream, first)
 
     def forget(self, stream: str) -> None:
         """Delete all that is kept of a stream. Commit before recording it again."""
-        self._statuses.pop(stream, None)
-        self._blocks.pop(stream, None)
+        for held in (self._statuses, self._seen, self._scores, self._tracks):
+            held.pop(stream, None)
         for key in self.keys_of(stream):
             self._put(stream, key, None)
 
     def take(self) -> Changes:
         """The changes since the last call, which the store must apply before the next."""
-        for stream, blocks in self._blocks.items():
-            for (kind, item), rows in blocks.items():
-                self.put(kind, stream, item, _json(rows) if rows else None)
+        for stream, scores in self._scores.items():
+            for kind, number, value in scores.entries():
+                self.put(kind, stream, number, value)
+        for stream, tracks in self._tracks.items():
+            for item, rows in tracks.items():
+                self.put("track", stream, item, _json(rows) if rows else None)
         for stream, status in self._statuses.items():
-            self._changes[key_of("status", stream)] = _json(status)
+            self._changes[key_of("status", stream)] = packed(status_entry(status), vars(status))
             if self._retention:
-                self._expire(stream, status, self._retention)
+                place = self.store, self._partition, stream
+                expired = expired_keys(*place, status, self._retention, self._changes)
+                self._changes.update(dict.fromkeys(expired))
         changes, self._changes, self.nbytes = self._changes, {}, 0
-        self._statuses.clear()
-        self._blocks.clear()
-        self._changed.clear()
+        for held in (self._statuses, self._seen, self._scores, self._tracks, self._changed):
+            held.clear()
         return changes
 
     def commit(self) -> None:
@@ -159,25 +179,21 @@ class Recorder:
             del self._changes[key]  # Kafka need never hear of it
             self._changed[stream].remove(key)
 
-    def _rows(self, kind: Kind, stream: str, item: object) -> list[Any]:
-        """A block of scores or of a track, to be changed in place."""
-        blocks, key = self._blocks[stream], (kind, str(item))
-        if key not in blocks:
-            blocks[key] = orjson.loads(self._saved(kind, stream, item) or b"[]")
-        return blocks[key]
+    def _track(self, stream: str, item: str) -> list[Any]:
+        """A block of it, to be changed in place."""
+        tracks = self._tracks[stream]
+        if item not in tracks:
+            tracks[item] = msgspec.json.decode(self._saved("track", stream, item) or b"[]")
+        return tracks[item]
 
-    def _undo(self, stream: str, kept: int, periods: int) -> None:
+    def _undo(self, stream: str, kept: int) -> None:
         """Drop the figures after the first `kept` periods, and the segments that opened since."""
-        undone, still_open = set(), 1
-        for block in range(max(kept - 1, 0) // SCORES_PER_BLOCK, -(-periods // SCORES_PER_BLOCK)):
-            rows = self._rows("scores", stream, block)
-            undone |= {row[-1] for row in rows if row[0] >= kept}
-            rows[:] = [row for row in rows if row[0] < kept]
-            still_open = rows[-1][-1] if rows else still_open
-        unsaved = (item for kind, item in self._blocks[stream] if kind == "track")
-        for item in {*items_in(self.keys_of(stream), "track"), *unsaved}:
-            if track_place(item)[1] >= kept // SCORES_PER_BLOCK:
-                rows = self._rows("track", stream, item)
+        segments = {row[0]: row[-1] for row in self._scores[stream].since(max(kept - 1, 0))}
+        still_open = segments.pop(kept - 1, 1)
+        self._scores[stream].keep_first(kept)
+        for item in {*items_in(self.keys_of(stream), "track"), *self._tracks[stream]}:
+            if track_place(item)[1] >= kept // ROWS_PER_BLOCK:
+                rows = self._track(stream, item)
                 rows[:] = [row for row in rows if row[0] < kept]
         for item, (at, number) in sorted(self._replaced(stream).items(), key=itemgetter(1))[::-1]:
             if at > kept and (saved := self._saved("replaced", stream, item)):
@@ -185,9 +201,10 @@ class Recorder:
                 self.put("segment", stream, number, outline)
                 self.put("graph", stream, number, graph)
                 self.put("replaced", stream, item, None)
-        for number in undone:
+        for number in set(segments.values()):
             if number > still_open:  # one with a lower number has only resumed
-                self._delete_segment(stream, number)
+                self.put("segment", stream, number, None)
+                self.put("graph", stream, number, None)
 
     def _close_segment(self, stream: str, segment: Segment, periods: int) -> None:
         """One that had resumed is closed for the second time, and a rewind may want the first."""
@@ -214,39 +231,6 @@ class Recorder:
             return self.read(key_of(kind, stream, item), partial(self.store.get, self._partition))
         return None
 
-    def _delete_segment(self, stream: str, number: int) -> None:
-        self.put("segment", stream, number, None)
-        self.put("graph", stream, number, None)
-
-    def _expire(self, stream: str, status: Status, retention: Retention) -> None:
-        """Looks only at what is committed, so history runs over by one commit at most."""
-        execute = self.store.connection.execute
-        query = "SELECT number, end FROM segments WHERE stream = ? AND number IS NOT ?"
-        closed = execute(query, (stream, status.segment)).fetchall()
-        if len(closed) > retention.segments:
-            # Not by number: the usual segment keeps its own through any number of incidents.
-            closed.sort(key=lambda row: instant(parse_period(row[1])))
-            for number, _ in closed[: -retention.segments]:
-                if key_of("segment", stream, number) not in self._changes:  # or it has just ended
-                    self._delete_segment(stream, number)
-
-        first_kept = (status.periods - retention.periods) // SCORES_PER_BLOCK * SCORES_PER_BLOCK
-        expired, last_instant = set(), None
-        query = "SELECT number, instant FROM scores WHERE stream = ? ORDER BY instant"
-        for number, at in execute(query, (stream,)) if first_kept > 0 else ():
-            if number >= first_kept:
-                break
-            expired.add(key_of("scores", stream, number // SCORES_PER_BLOCK))
-            last_instant = at
-        if expired:
-            query = "SELECT id FROM events WHERE stream = ? AND detected_instant <= ?"
-            found = execute(query, (stream, last_instant))
-            expired.update(key_of("event", stream, event) for (event,) in found)
-            for item in items_in(self.store.keys_of(self._partition, stream), "track"):
-                if track_place(item)[1] < first_kept // SCORES_PER_BLOCK:
-                    expired.add(key_of("track", stream, item))
-            self._changes.update(dict.fromkeys(expired))
-
 
 def _note_changes(
     status: Status, raised: dict[str, tuple[float, bool]], open_alerts: Sequence[str]
@@ -258,5 +242,5 @@ def _note_changes(
     status.alerted_at = max((at for at, news in status.changes.values() if news), default=None)
 
 
-def _json(value: object) -> bytes:
-    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+def _json(content: object) -> Packed:
+    return packed(to_json(content), content)

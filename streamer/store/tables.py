@@ -1,111 +1,32 @@
-"""The tables that the HTTP API and the metrics read. All are derived from the entries."""
+"""A cache of entries, with the tables kept in step, and what the daemon itself asks of them."""
 
 import logging
 import sqlite3
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-import orjson
+import msgspec
 
-from flowshift.core.data.periods import instant, parse_period
 from flowshift.core.errors import StateError
-from flowshift.streamer.store.entries import Changes, Entries
+from flowshift.streamer.store import rows
+from flowshift.streamer.store.entries import Changes, Entries, unpacked
 from flowshift.streamer.store.keys import Key, parse_key
+from flowshift.streamer.store.status import FIELDS, JSON_FIELDS, Status
 
 log = logging.getLogger(__name__)
 
-# Scores are saved this many to an entry: one each would swamp Kafka's compaction with keys.
-SCORES_PER_BLOCK = 64
 # How long a stream is silent before it may make way: one that has hardly begun, and any other.
 YOUNG_SILENCE_SECONDS = 3600
 _OLD_SILENCE_SECONDS = 30 * 86_400
 _FEW_PERIODS = 32
+_BLOCKS_AT_ONCE = 2  # of scores, as a stream is restored
 
 _AFTER_KIND = "substr(key, instr(key, '/') + 1)"
 _STREAM_OF_KEY = f"substr({_AFTER_KIND}, instr({_AFTER_KIND}, '/') + 1)"
-
-# A period column has no type, and holds the period's JSON value: an integer or ISO text.
-_SCHEMA = f"""
-CREATE INDEX IF NOT EXISTS entries_by_stream ON entries (partition, {_STREAM_OF_KEY});
-CREATE TABLE IF NOT EXISTS streams (
-    name TEXT PRIMARY KEY, partition INTEGER NOT NULL, periods INTEGER NOT NULL,
-    last_period, last_instant INTEGER, warm_up REAL NOT NULL, segment INTEGER, segment_start,
-    season TEXT, period_step INTEGER, score REAL, total REAL, updated_at REAL, changed_at REAL,
-    alerted_at REAL, error TEXT
-);
-CREATE TABLE IF NOT EXISTS scores (
-    stream TEXT NOT NULL, number INTEGER NOT NULL, instant INTEGER NOT NULL, period NOT NULL,
-    score REAL, total REAL, segment INTEGER NOT NULL,
-    PRIMARY KEY (stream, instant)
-) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS events (
-    stream TEXT NOT NULL, id TEXT NOT NULL, kind TEXT NOT NULL, instant INTEGER NOT NULL,
-    detected_instant INTEGER NOT NULL, alert TEXT NOT NULL, heat_map TEXT,
-    PRIMARY KEY (stream, id)
-);
-CREATE INDEX IF NOT EXISTS events_by_time ON events (stream, detected_instant);
-CREATE TABLE IF NOT EXISTS tracks (
-    stream TEXT NOT NULL, id TEXT NOT NULL, number INTEGER NOT NULL, instant INTEGER NOT NULL,
-    period NOT NULL, observed REAL, expected REAL, low REAL, high REAL,
-    PRIMARY KEY (stream, id, number)
-) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS segments (
-    stream TEXT NOT NULL, number INTEGER NOT NULL, start NOT NULL, end NOT NULL,
-    periods INTEGER NOT NULL,
-    PRIMARY KEY (stream, number)
-) WITHOUT ROWID;
-"""
-# The columns that have been added since format 1. What was saved before then has none of them.
-_ADDED_COLUMNS = {
-    "streams": (
-        *("failure TEXT", "failed_at REAL", "failed_period", "is_live INTEGER", "silence TEXT"),
-        *("changes TEXT", "open_alerts TEXT NOT NULL DEFAULT '[]'", "waits TEXT"),
-    ),
-    "events": ("subject TEXT",),  # of its track
-}
-
-
-@dataclass
-class Status:
-    """A row of `streams`, after the name and the partition."""
-
-    periods: int = 0
-    last_period: int | str | None = None
-    last_instant: int | None = None
-    warm_up: float = 0.0
-    segment: int | None = None
-    segment_start: int | str | None = None
-    season: str | None = None
-    period_step: int | None = None
-    score: float | None = None
-    total: float | None = None
-    updated_at: float | None = None  # the clock, when the last period was taken in
-    changed_at: float | None = None  # the clock at the last change that was not reverted
-    alerted_at: float | None = None  # the same, of those that were not history
-    error: str | None = None  # why the stream is stopped
-    failure: str | None = None  # why its model last failed
-    failed_at: float | None = None
-    failed_period: int | str | None = None
-    is_live: bool | None = None  # its last period was not history
-    silence: str | None = None  # the id of the `silent` alert that its next period will end
-    # By id, the changes that may yet be reverted: the clock, and whether it was news.
-    changes: dict[str, tuple[float, bool]] = field(default_factory=dict)
-    open_alerts: list[str] = field(default_factory=list)  # of any kind
-    waits: list[int] = field(default_factory=list)  # seconds between its latest arrivals
-
-    @property
-    def step_seconds(self) -> float | None:
-        """Numbered periods have no length."""
-        is_dated = isinstance(self.last_period, str)
-        return self.period_step / 1e6 if is_dated and self.period_step else None
-
-
-_AS_JSON = "changes", "open_alerts", "waits"  # the last fields
-_STATUS_FIELDS = [each.name for each in fields(Status) if each.name not in _AS_JSON]
-_STATUS_COLUMNS = ", ".join([*_STATUS_FIELDS, *_AS_JSON])
+_STATUS = f"SELECT {', '.join(FIELDS)} FROM streams WHERE name = ?"
 
 
 def connect_read_only(path: Path) -> sqlite3.Connection:
@@ -113,23 +34,18 @@ def connect_read_only(path: Path) -> sqlite3.Connection:
 
 
 class Store(Entries):
-    """Entries, with the tables kept in step."""
-
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.connection.executescript(_SCHEMA)
-        for table, added in _ADDED_COLUMNS.items():
-            known = {row[1] for row in self.connection.execute(f"PRAGMA table_info({table})")}
-            for column in added:
-                if column.split()[0] not in known:
-                    self.connection.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
+        self.connection.execute(
+            f"CREATE INDEX IF NOT EXISTS entries_by_stream ON entries (partition, {_STREAM_OF_KEY})"
+        )
+        rows.create_tables(self.connection)
 
     def status(self, stream: str) -> Status | None:
-        query = f"SELECT {_STATUS_COLUMNS} FROM streams WHERE name = ?"
-        if not (row := self.connection.execute(query, (stream,)).fetchone()):
+        if not (row := self.connection.execute(_STATUS, (stream,)).fetchone()):
             return None
-        plain = len(_STATUS_FIELDS)
-        changes, open_alerts, waits = (orjson.loads(text or "null") for text in row[plain:])
+        plain = -len(JSON_FIELDS)
+        changes, open_alerts, waits = (text and msgspec.json.decode(text) for text in row[plain:])
         status = Status(*row[:plain])
         status.open_alerts, status.waits = open_alerts, waits or []
         if changes is not None:
@@ -161,8 +77,32 @@ class Store(Entries):
         return dict(self.connection.execute(query, (partition, before)))
 
     def instants(self, stream: str, since: int) -> list[int]:
+        self._read_scores_of(stream)
         query = "SELECT instant FROM scores WHERE stream = ? AND instant >= ? ORDER BY instant"
         return [at for (at,) in self.connection.execute(query, (stream, since))]
+
+    def scores(self, stream: str, first: int) -> list[tuple[Any, ...]]:
+        """The rows from that number on."""
+        if not self.scores_before(stream, first + 1, most=1):
+            self._read_scores_of(stream)
+        query = """SELECT number, instant, period, score, total, segment FROM scores
+            WHERE stream = ? ORDER BY instant DESC"""
+        with closing(self.connection.execute(query, (stream,))) as newest_first:
+            return list(takewhile(lambda row: row[0] >= first, newest_first))[::-1]
+
+    def scores_before(self, stream: str, number: int, most: int = -1) -> list[tuple[int, int]]:
+        """Their numbers and instants."""
+        query = "SELECT number, instant FROM scores WHERE stream = ? ORDER BY instant LIMIT ?"
+        with closing(self.connection.execute(query, (stream, most))) as oldest_first:
+            return list(takewhile(lambda row: row[0] < number, oldest_first))
+
+    def events_until(self, stream: str, at: int) -> list[str]:
+        query = "SELECT id FROM events WHERE stream = ? AND detected_instant <= ?"
+        return [name for (name,) in self.connection.execute(query, (stream, at))]
+
+    def segment_ends(self, stream: str) -> dict[int, int | str]:
+        query = "SELECT number, end FROM segments WHERE stream = ?"
+        return dict(self.connection.execute(query, (stream,)))
 
     def abandoned(self, now: float, most: int) -> list[tuple[str, int]]:
         """Streams that seem to have ended, with their partitions. The shortest come first."""
@@ -179,97 +119,74 @@ class Store(Entries):
 
     def apply(self, partition: int, changes: Changes) -> None:
         super().apply(partition, changes)
-        for key in _oldest_scores_first(filter(None, map(parse_key, changes))):
-            # When a stream is found on two partitions, the one that gives way deletes its
-            # entries, and the rows that it would take along are the other's.
-            if key.kind == "status" or self._partition_of(key.stream) in (partition, None):
-                self._derive(partition, key)
+        keys = [key for key in map(parse_key, changes) if key and key.kind in rows.KINDS]
+        # When a stream is found on two partitions, the one that gives way deletes its entries,
+        # and the rows that it would take along are the other's.
+        places = {stream: self._partition_of(stream) for stream in {key.stream for key in keys}}
+        for key in _in_order(keys):
+            value = changes["/".join(key)]
+            if key.kind == "status" and value:
+                places[key.stream] = partition
+            if places[key.stream] in (partition, None):
+                content = getattr(value, "content", None)
+                if value and content is None:  # a copy of a stored entry
+                    content = rows.content_of(key.kind, unpacked(value))
+                rows.derive(self.connection, partition, key, content)
 
-    def rebuild(self, partition: int, keys: Iterable[Key]) -> None:
-        """Derive the rows of restored entries."""
-        keys = _oldest_scores_first(keys)
-        for stream in {key.stream for key in keys}:
-            self._delete_rows(stream)
-        for key in keys:
-            try:
-                self._derive(partition, key)
-            except StateError as error:
-                log.warning("Stream %r has lost a %s entry: %s", key.stream, key.kind, error)
+    def rebuild(self, partition: int, streams: Iterable[str]) -> None:
+        """Derive the rows of restored streams. Their older scores, which would keep detection
+        waiting, are left to `read_older_scores`."""
+        for stream in streams:
+            rows.delete_rows(self.connection, stream)
+            keys = _in_order(filter(None, map(parse_key, self.keys_of(partition, stream))))
+            older = [key for key in keys if key.kind == "scores"][:-_BLOCKS_AT_ONCE]
+            if older:
+                self.connection.execute(
+                    "INSERT INTO unread_scores VALUES (?, ?)", (stream, partition)
+                )
+            periods = in_blocks = 0
+            for key in keys[len(older) :]:
+                if key.kind not in rows.KINDS or not (content := self._content(partition, key)):
+                    continue
+                if key.kind == "status":
+                    periods = content["periods"]
+                elif key.kind == "scores":
+                    in_blocks = content[-1][0] + 1
+                if key.kind != "score" or in_blocks <= content[0] < periods:
+                    rows.derive(self.connection, partition, key, content)
+
+    def read_older_scores(self) -> bool:
+        """Of one restored stream. Returns whether there was one."""
+        if found := self.connection.execute("SELECT stream FROM unread_scores LIMIT 1").fetchone():
+            self._read_scores_of(*found)
+            self.commit()
+        return bool(found)
 
     def drop(self, partition: int) -> None:
         super().drop(partition)
         for stream in self.names(partition):
-            self._delete_rows(stream)
+            rows.delete_rows(self.connection, stream)
+
+    def _read_scores_of(self, stream: str) -> None:
+        query = "SELECT partition FROM unread_scores WHERE stream = ?"
+        for (partition,) in self.connection.execute(query, (stream,)).fetchall():
+            for key in _in_order(filter(None, map(parse_key, self.keys_of(partition, stream)))):
+                if key.kind == "scores":
+                    rows.add_scores(self.connection, stream, self._content(partition, key) or [])
+            self.connection.execute("DELETE FROM unread_scores WHERE stream = ?", (stream,))
+
+    def _content(self, partition: int, key: Key) -> Any:
+        try:
+            value = self.get(partition, "/".join(key))
+            return value and rows.content_of(key.kind, value)
+        except StateError as error:
+            log.warning("Stream %r has lost a %s entry: %s", key.stream, key.kind, error)
+            return None
 
     def _partition_of(self, stream: str) -> int | None:
         query = "SELECT partition FROM streams WHERE name = ?"
         row = self.connection.execute(query, (stream,)).fetchone()
         return int(row[0]) if row else None
-
-    def _delete_rows(self, stream: str) -> None:
-        self.connection.execute("DELETE FROM streams WHERE name = ?", (stream,))
-        for table in ("scores", "events", "tracks", "segments"):
-            self.connection.execute(f"DELETE FROM {table} WHERE stream = ?", (stream,))
-
-    def _derive(self, partition: int, key: Key) -> None:
-        if key.kind not in ("status", "scores", "event", "track", "segment"):
-            return
-        stream, execute = key.stream, self.connection.execute
-        value = self.get(partition, "/".join(key))
-        data = None if value is None else orjson.loads(value)
-        match key.kind, data:
-            case "status", None:
-                if self._partition_of(stream) == partition:
-                    self._delete_rows(stream)
-            case "status", dict(status):
-                status.setdefault("open_alerts", [])
-                lists = (
-                    orjson.dumps(status[n]).decode() if n in status else None for n in _AS_JSON
-                )
-                row = (stream, partition, *map(status.get, _STATUS_FIELDS), *lists)
-                columns, places = f"name, partition, {_STATUS_COLUMNS}", ", ".join("?" * len(row))
-                execute(f"REPLACE INTO streams ({columns}) VALUES ({places})", row)
-            case "scores", None:
-                query = f"DELETE FROM scores WHERE stream = ? AND number / {SCORES_PER_BLOCK} = ?"
-                execute(query, (stream, int(key.item)))
-            case "scores", list(rows):
-                self._derive_scores(stream, int(key.item), rows)
-            case "event", None:
-                execute("DELETE FROM events WHERE stream = ? AND id = ?", (stream, key.item))
-            case "event", {"alert": alert, "heat_map": heat_map, **more}:
-                times = [instant(parse_period(alert[name])) for name in ("period", "detected_at")]
-                texts = [part and orjson.dumps(part).decode() for part in (alert, heat_map)]
-                row = (stream, key.item, alert["kind"], *times, *texts, more.get("subject"))
-                execute("REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-            case "track", rows:
-                name, block = track_place(key.item)
-                query = "DELETE FROM tracks WHERE stream = ? AND id = ? AND number BETWEEN ? AND ?"
-                first = block * SCORES_PER_BLOCK
-                execute(query, (stream, name, first, first + SCORES_PER_BLOCK - 1))
-                query = "INSERT INTO tracks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-                self.connection.executemany(query, [(stream, name, *row) for row in rows or ()])
-            case "segment", None:
-                query = "DELETE FROM segments WHERE stream = ? AND number = ?"
-                execute(query, (stream, int(key.item)))
-            case "segment", {"start": start, "end": end, "periods": periods}:
-                row = (stream, int(key.item), start, end, periods)
-                execute("REPLACE INTO segments VALUES (?, ?, ?, ?, ?)", row)
-
-    def _derive_scores(self, stream: str, block: int, rows: list[list[Any]]) -> None:
-        """Blocks come oldest first, so rows from this one on that it does not have are undone."""
-        query = "SELECT * FROM scores WHERE stream = ? ORDER BY instant DESC"
-        newest_first = self.connection.execute(query, (stream,))
-        known = list(takewhile(lambda row: row[1] // SCORES_PER_BLOCK >= block, newest_first))[::-1]
-        newest_first.close()
-        pairs = zip(known, rows, strict=False)
-        same = sum(1 for _ in takewhile(lambda both: list(both[0][1:]) == both[1], pairs))
-        if same < len(known):
-            query = "DELETE FROM scores WHERE stream = ? AND instant >= ?"
-            self.connection.execute(query, (stream, known[same][2]))
-        self.connection.executemany(
-            "REPLACE INTO scores VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [(stream, *row) for row in rows[same:]],
-        )
 
     def keys_of(self, partition: int, stream: str) -> list[str]:
         return stream_keys(self.connection, partition, stream)
@@ -297,11 +214,7 @@ def stream_keys(connection: sqlite3.Connection, partition: int, stream: str) -> 
     return [key for (key,) in connection.execute(query, (partition, stream))]
 
 
-def track_place(item: str) -> tuple[str, int]:
-    """The alert's id, and the block: a track is cut where the scores are."""
-    name, _, block = item.partition(".")
-    return name, int(block)
-
-
-def _oldest_scores_first(keys: Iterable[Key]) -> list[Key]:
-    return sorted(keys, key=lambda key: int(key.item) if key.kind == "scores" else 0)
+def _in_order(keys: Iterable[Key]) -> list[Key]:
+    """Blocks of scores come first, from the oldest, and single scores last."""
+    ranks = {"scores": 0, "status": 1, "score": 3}
+    return sorted(keys, key=lambda k: (ranks.get(k.kind, 2), k.kind == "scores" and int(k.item)))

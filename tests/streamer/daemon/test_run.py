@@ -206,18 +206,17 @@ def test_a_primed_stream_is_warm_on_its_first_live_period(site, tmp_path):
     assert second.rows("SELECT count(*) FROM scores WHERE stream = 's'") == [(110,)]
 
 
-def test_streams_leave_memory_when_it_is_short_and_when_they_are_idle(site):
+def test_streams_leave_memory_when_it_is_short(site):
     streams = {f"s{number}": values(f"s{number}", 44, size=40, binary=True) for number in range(10)}
-    patch = "import flowshift.streamer.daemon.stage as s; s.IDLE_SECONDS = 3"
     for period in range(30):
         for stream, records in streams.items():
             site.send(stream, [records[period]], wait=False)
-    daemon = site.start(patch, stream_memory="1MiB")
+    daemon = site.start(stream_memory="1MiB")
     daemon.wait(lambda: daemon.metric("loaded_streams") > 0)
     assert daemon.metric("loaded_streams") < 10
     assert daemon.metric("loaded_streams_bytes") <= 1 << 20
     daemon.wait_for("periods_total", 300)
-    daemon.wait(lambda: daemon.metric("loaded_streams") == 0)
+    assert daemon.log.count("stream_memory is full") == 1
 
     for stream, records in streams.items():
         site.send(stream, records[30:])

@@ -66,7 +66,7 @@ def test_state_of_many_chunks_moves_to_another_instance(site):
     periods = wide_periods(300_000)
     parts = [encode_period(period, flows, binary=True) for period, flows in enumerate(periods)]
     eager = "import flowshift.streamer.pipeline.journal as journal; journal.REACH = 2\n"
-    eager += "journal._MOST_BETWEEN_SNAPSHOTS = 2"
+    eager += "journal._MOST_BETWEEN_SNAPSHOTS = 1"
     site.send("big", parts[0] + parts[1])
     first = site.start(eager)
     first.wait_for("periods_total", 2)
@@ -83,13 +83,13 @@ def test_state_of_many_chunks_moves_to_another_instance(site):
 
 def test_damaged_missing_and_newer_state_stop_only_their_streams_until_a_reset(site):
     begun(site, "damaged", "missing", "newer", "sound")
-    site.send("0/period/7/damaged", [struct.pack("<BII", 1, 1, 0) + b"x"], topic=site.state_topic)
+    site.send("0/period/7/damaged", [struct.pack("<BH", 2, 2) + b"x"], topic=site.state_topic)
     site.send("0/head//missing", [None], topic=site.state_topic)
-    site.send("0/head//newer", [struct.pack("<BII", 2, 1, 0)], topic=site.state_topic)
+    site.send("0/head//newer", [struct.pack("<BH", 3, 1)], topic=site.state_topic)
     daemon = site.start()
     daemon.wait_for("streams", 3, state="stopped")
     errors = dict(daemon.rows("SELECT name, error FROM streams"))
-    for stream, cause in {"damaged": "checksum", "missing": "missing", "newer": "format 2"}.items():
+    for stream, cause in {"damaged": "chunk 1", "missing": "missing", "newer": "format 3"}.items():
         assert cause in errors[stream] and "flowshift reset" in errors[stream]
         assert daemon.metric("stream_stopped", stream=stream) == 1
 

@@ -4,6 +4,7 @@ import pytest
 
 from flowshift.core import StateError
 from flowshift.streamer.kafka import chunks
+from flowshift.streamer.store.entries import packed, unpacked
 
 
 @pytest.fixture(autouse=True)
@@ -35,12 +36,18 @@ def test_the_last_values_come_back_however_far_compaction_has_got(seed):
 
 
 def test_any_damage_is_noticed():
-    records = list(chunks.split("key", bytes(range(30))))
+    def opened(records):
+        if isinstance(value := read(records)["key"], StateError):
+            raise value
+        return unpacked(value)
+
+    records = list(chunks.split("key", packed(bytes(range(30)))))
+    assert opened(records) == bytes(range(30))
     for place, (key, value) in enumerate(records):
         for damaged in (value[:-1], value[:2], bytes([value[0] ^ 2]) + value[1:]):
-            changed = [*records[:place], (key, damaged), *records[place + 1 :]]
-            assert isinstance(read(changed)["key"], StateError)
-    assert "chunk 1 of 4 is missing" in str(read(records[1:])["key"])
+            with pytest.raises(StateError):
+                opened([*records[:place], (key, damaged), *records[place + 1 :]])
+    assert "chunk 1 of 6 is missing" in str(read(records[1:])["key"])
 
 
 def test_records_of_other_programs_are_passed_over():

@@ -108,6 +108,17 @@ def test_periods_in_order_raise_just_what_a_bare_detector_does():
     assert len(run.storage.items("snapshot")) <= 2 <= len(run.events)
 
 
+def test_streams_that_began_together_take_their_snapshots_at_different_times():
+    taken = Counter()
+    for name in "abcdefghijkl":
+        storage = MemoryStorage()
+        pipeline = LivePipeline(storage, name, DetectorSettings(), MemoryLimit(0))
+        for period, flows in enumerate(FLOWS[: 2 * REACH]):
+            list(pipeline.push(period, flows, 0))
+        taken.update(storage.items("snapshot"))
+    assert taken.total() == 12 and max(taken.values()) <= 2
+
+
 def test_a_correction_closes_the_alert_that_only_the_partial_period_caused():
     run = Run().push([*enumerate(QUIET[:39]), (39, scaled(QUIET[39], 0.3))])
     assert [alert["kind"] for alert in still_open(run.events)] == ["volume"]

@@ -18,12 +18,12 @@ from flowshift.streamer.pipeline.live import LivePipeline
 from flowshift.streamer.pipeline.memory import MemoryLimit
 from flowshift.streamer.pipeline.storage import MemoryStorage
 from flowshift.streamer.store import recorder as module
-from flowshift.streamer.store.keys import parse_key
 from flowshift.streamer.store.reading.queries import EVERYTHING, NotFoundError
 from flowshift.streamer.store.reading.reader import read_store
 from flowshift.streamer.store.recorder import Recorder
 from flowshift.streamer.store.settings import Retention
-from flowshift.streamer.store.tables import Status, Store, connect_read_only
+from flowshift.streamer.store.status import Status
+from flowshift.streamer.store.tables import Store, connect_read_only
 from flowshift.streamer.web.stream_view import viewing
 
 TABLES = ("streams", "scores", "events", "segments")
@@ -51,6 +51,12 @@ def fill(store, stream, periods, retention=None, seed=0):
 
 def rows(store, query):
     return store.connection.execute(query).fetchall()
+
+
+def restore(store):
+    store.rebuild(0, store.streams_in(0))
+    while store.read_older_scores():
+        pass
 
 
 def everything(store):
@@ -107,7 +113,7 @@ def test_history_that_was_rewound_is_that_of_the_right_periods(store, seed):
 
     assert history("s") == history("t")
     before = everything(store)
-    store.rebuild(0, map(parse_key, store.keys(0)))
+    restore(store)
     assert everything(store) == before
 
 
@@ -149,7 +155,7 @@ def test_what_the_first_release_stored_opens_whole(tmp_path, from_kafka):
         streams, scores, events, segments = everything(SimpleNamespace(connection=connection))
     with closing(Store(tmp_path / "cache")) as store:
         if from_kafka:  # the state topic holds the same entries
-            store.rebuild(0, map(parse_key, store.keys(0)))
+            restore(store)
         assert everything(store) == [
             [(*row, *[None] * 6, "[]", None) for row in streams],
             scores,
@@ -191,8 +197,9 @@ def test_retention_bounds_scores_events_segments_and_entries(store):
     assert {name for (name,) in rows(store, "SELECT id FROM events")} == kept != set()
     assert len(rows(store, "SELECT * FROM segments")) == 2 < results[-1].segment - 1
     assert rows(store, "SELECT min(number) FROM tracks") == [(first,)]
-    tracks = [key for key in store.keys(0) if key.startswith("track/")]
-    assert len(store.keys(0)) - len(tracks) <= len(kept) + 2 * 2 + 3 + 2
+    singles, tracks = (len(store.keys_of_kind(0, kind)) for kind in ("score", "track"))
+    assert singles <= 32
+    assert len(store.keys(0)) - singles - tracks <= len(kept) + 2 * 2 + 3 + 2
 
 
 def test_the_tables_can_be_rebuilt_from_the_entries(store):
@@ -200,8 +207,37 @@ def test_the_tables_can_be_rebuilt_from_the_entries(store):
     fill(store, "b", matrices("b", 50))
     before = everything(store)
     store.connection.executescript("".join(f"DELETE FROM {table};" for table in TABLES))
-    store.rebuild(0, map(parse_key, store.keys(0)))
+    restore(store)
     assert everything(store) == before
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_scores_outlast_restores_and_rewinds_at_any_moment(store, seed):
+    chance, recorder, right = random.Random(seed), Recorder(store), []
+    detector = SimpleNamespace(stream="s", period_step=1, segment=None)
+    for _ in range(700):
+        if chance.random() < 0.01:
+            del right[-chance.choice([1, 3, 40, 150]) :]
+        right.append((len(right), chance.random()))
+        detector.periods = len(right)
+        recorder.record(detector, Result(*right[-1], [], 1, 0, 1))
+        if chance.random() < 0.3 + seed / 8:
+            recorder.commit()
+            if chance.random() < 0.1:
+                store.rebuild(0, ["s"])
+            found = rows(store, "SELECT period, score FROM scores")
+            assert found == right[-len(found) :] and len(found) >= min(len(right), 64)
+    recorder.commit()
+    restore(store)
+    assert rows(store, "SELECT period, score FROM scores") == right
+
+
+def test_a_live_period_writes_its_own_score_and_not_the_earlier_ones(store):
+    detector, _ = fill(store, "s", matrices("s", 50))
+    recorder = Recorder(store)
+    recorder.record(detector, detector.update(50, np.full((12, 12), 30)))
+    sizes = {key: len(value) for key, value in recorder.take().items() if key.startswith("score")}
+    assert list(sizes) == ["score/18/s"] and sizes["score/18/s"] < 64
 
 
 def test_forgetting_a_stream_leaves_those_with_like_names(store):
