@@ -189,9 +189,9 @@ def measure(site, streams, is_aged, arguments):
     print(
         f"live: alert after {np.median(delays):.1f} s, at worst {delays.max():.1f} s (target 15); "
         f"{cpu.mean() / streams * 1000:.2f} ms of CPU and {written / streams:.1f} records "
-        f"a period\npeak {mebibytes(instance, 'VmHWM'):,.0f} MiB (target 4,096), {loaded:,} streams in "
-        f"memory at {instance.metric('loaded_streams_bytes') / loaded / 1e6:.2f} MB each, "
-        f"SQLite {disk_mebibytes(instance):,.0f} MiB",
+        f"a period\npeak {mebibytes(instance, 'VmHWM'):,.0f} MiB (target 4,096), {loaded:,} "
+        f"streams in memory at {instance.metric('loaded_streams_bytes') / loaded / 1e6:.2f} MB "
+        f"each, SQLite {disk_mebibytes(instance):,.0f} MiB",
         flush=True,
     )
     if is_aged:

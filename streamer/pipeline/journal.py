@@ -12,6 +12,7 @@ detector can always be had as it stood before any of those periods.
 import zlib
 from bisect import bisect_left
 from itertools import pairwise
+from math import ceil, log2
 from typing import Any, NamedTuple
 
 import msgspec
@@ -32,8 +33,8 @@ from flowshift.streamer.records.limits import REACH
 
 MISSING = "its saved state is missing"
 
-_MOST_BETWEEN_SNAPSHOTS = 256  # which bounds the time to load a stream
-_OTHER_BYTES = 150  # of a period's size, which pay for the other entries that it changes
+_USUAL_INTERVAL, _LONGEST_INTERVAL = 256, 1024  # between snapshots; they bound the time to load
+_OTHER_BYTES = 400  # that a live period writes beside itself, whatever its size
 _USUAL_BYTES = 16_384  # of a period; of larger ones, as many fewer are kept to be asked about
 
 
@@ -203,14 +204,9 @@ class Journal:
             self.saved_settings = self.settings
 
     def _is_snapshot_due(self, periods: int) -> bool:
-        """The periods between two are about as large as one, so both cost about as much.
-
-        Each stream has its own place in that round, or all would be due in the same minute.
-        """
+        """Each stream has its own place in the round, or all would be due in the same minute."""
         last = self.head.snapshots[-1]
-        as_large = last.size // max(self.head.entry_bytes - _OTHER_BYTES, 1)
-        every = min(1 << max(as_large, REACH - 1).bit_length(), _MOST_BETWEEN_SNAPSHOTS)
-        earliest = last.periods + REACH
+        every, earliest = _snapshot_interval(last.size, self.head.entry_bytes), last.periods + REACH
         return periods >= earliest + (self._phase - earliest) % every
 
     def _snapshot(self, detector: Detector) -> Snapshot:
@@ -222,6 +218,18 @@ class Journal:
         if saved := self._storage.get(kind, item):
             return saved
         raise StateError(MISSING)
+
+
+def _snapshot_interval(snapshot_bytes: int, period_bytes: int) -> int:
+    """Snapshots cost about as much as the periods between them, but never so much that all
+    writes come to four times the input. A power of two, so that small changes do not move it.
+
+    >>> [_snapshot_interval(50_000, size) for size in (10_000, 1000, 300, 200)]
+    [32, 64, 256, 512]
+    """
+    as_large = min(snapshot_bytes / max(period_bytes, 1), _USUAL_INTERVAL)
+    affordable = snapshot_bytes / max(2.5 * period_bytes - _OTHER_BYTES, 1)
+    return min(1 << ceil(log2(max(as_large, affordable, REACH))), _LONGEST_INTERVAL)
 
 
 def _settings_in(storage: Storage) -> DetectorSettings | None:

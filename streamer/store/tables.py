@@ -26,6 +26,7 @@ _BLOCKS_AT_ONCE = 2  # of scores, as a stream is restored
 
 _AFTER_KIND = "substr(key, instr(key, '/') + 1)"
 _STREAM_OF_KEY = f"substr({_AFTER_KIND}, instr({_AFTER_KIND}, '/') + 1)"
+_BY_STREAM = "entries INDEXED BY entries_by_stream"  # or SQLite scans the partition's keys
 _STATUS = f"SELECT {', '.join(FIELDS)} FROM streams WHERE name = ?"
 
 
@@ -200,7 +201,7 @@ class Store(Entries):
         """All that have an entry there."""
         # From name to name through the index, as a stream has hundreds of entries.
         query = (
-            f"SELECT {_STREAM_OF_KEY} FROM entries WHERE partition = ? AND {_STREAM_OF_KEY} > ?"
+            f"SELECT {_STREAM_OF_KEY} FROM {_BY_STREAM} WHERE partition = ? AND {_STREAM_OF_KEY} > ?"
             f" AND instr(key, '/') ORDER BY {_STREAM_OF_KEY} LIMIT 1"
         )
         names = [""]
@@ -210,7 +211,7 @@ class Store(Entries):
 
 
 def stream_keys(connection: sqlite3.Connection, partition: int, stream: str) -> list[str]:
-    query = f"SELECT key FROM entries WHERE partition = ? AND {_STREAM_OF_KEY} = ?"
+    query = f"SELECT key FROM {_BY_STREAM} WHERE partition = ? AND {_STREAM_OF_KEY} = ?"
     return [key for (key,) in connection.execute(query, (partition, stream))]
 
 

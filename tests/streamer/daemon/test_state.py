@@ -66,7 +66,7 @@ def test_state_of_many_chunks_moves_to_another_instance(site):
     periods = wide_periods(300_000)
     parts = [encode_period(period, flows, binary=True) for period, flows in enumerate(periods)]
     eager = "import flowshift.streamer.pipeline.journal as journal; journal.REACH = 2\n"
-    eager += "journal._MOST_BETWEEN_SNAPSHOTS = 1"
+    eager += "journal._LONGEST_INTERVAL = 1"
     site.send("big", parts[0] + parts[1])
     first = site.start(eager)
     first.wait_for("periods_total", 2)

@@ -240,6 +240,19 @@ def test_a_live_period_writes_its_own_score_and_not_the_earlier_ones(store):
     assert list(sizes) == ["score/18/s"] and sizes["score/18/s"] < 64
 
 
+def test_finding_a_stream_takes_no_longer_among_many(store):
+    def steps():
+        counted = []
+        store.connection.set_progress_handler(lambda: counted.append(1), 10)
+        assert store.keys_of(0, "s") == ["head//s"] and store.streams_in(0) == {"s", "other"}
+        return len(counted)
+
+    store.put(0, dict.fromkeys(["#commit", "head//s", "head//other"], b""))
+    among_few = steps()
+    store.put(0, {f"period/{number}/other": b"" for number in range(5000)})
+    assert steps() < 3 * among_few
+
+
 def test_forgetting_a_stream_leaves_those_with_like_names(store):
     for stream in ("/a", "b/a", "%"):
         fill(store, stream, matrices(stream))
