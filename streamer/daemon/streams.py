@@ -21,6 +21,7 @@ from flowshift.streamer.store.tables import Store
 log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 600.0
+_SEASON_PERIODS = 60  # that a status may be behind in its season
 
 
 class _Loaded(NamedTuple):
@@ -40,6 +41,7 @@ class Streams:
         self.loaded: OrderedDict[str, _Loaded] = OrderedDict()  # the least recently used first
         self.nbytes = 0
         self._unsaved: set[str] = set()
+        self._season_noted_at: dict[str, int] = {}  # in periods
         self.stopped: dict[str, str] = {}  # each with its message
         self._state = state
         self._recorder = recorder
@@ -96,6 +98,7 @@ class Streams:
         self._unload(name)
         self.give_up_on(name)
         self.stopped.pop(name, None)
+        self._season_noted_at.pop(name, None)
         self._recorder.forget(name)
 
     def save(self) -> None:
@@ -124,7 +127,10 @@ class Streams:
     def _save(self, name: str) -> None:
         driver = self.loaded[name].driver
         self._recorder.status(name).error = None
-        self._recorder.note_season(driver.detector)
+        periods, last = driver.detector.periods, self._season_noted_at.get(name, -inf)
+        if abs(periods - last) > min(periods / 100, _SEASON_PERIODS):  # it costs a whole update
+            self._recorder.note_season(driver.detector)
+            self._season_noted_at[name] = periods
         driver.save()
         self._unsaved.remove(name)
 

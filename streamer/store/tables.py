@@ -201,8 +201,8 @@ class Store(Entries):
         """All that have an entry there."""
         # From name to name through the index, as a stream has hundreds of entries.
         query = (
-            f"SELECT {_STREAM_OF_KEY} FROM {_BY_STREAM} WHERE partition = ? AND {_STREAM_OF_KEY} > ?"
-            f" AND instr(key, '/') ORDER BY {_STREAM_OF_KEY} LIMIT 1"
+            f"SELECT {_STREAM_OF_KEY} FROM {_BY_STREAM} WHERE partition = ?"
+            f" AND {_STREAM_OF_KEY} > ? AND instr(key, '/') ORDER BY {_STREAM_OF_KEY} LIMIT 1"
         )
         names = [""]
         while row := self.connection.execute(query, (partition, names[-1])).fetchone():
