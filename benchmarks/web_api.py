@@ -1,6 +1,6 @@
 """What a scrape and each request of the page cost an instance with 5,000 streams.
 
-    python benchmarks/web_api.py [--streams N] [--periods N]
+    python benchmarks/web_api.py [--streams N] [--periods N] [--listed N]
 
 Each request is timed on an idle server, and again while a thread of the same process runs a
 detector without a pause, as the daemon's loop does when a minute's periods all arrive. Its CPU time
@@ -110,12 +110,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--streams", type=int, default=5000)
     parser.add_argument("--periods", type=int, default=10_000, help="of one stream's history")
+    parser.add_argument("--listed", type=int, default=1000, help="max_stream_series")
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
         path = Path(folder, "store.sqlite")
         change = fill_store(path, options.streams, options.periods)
         requests = {
-            "metrics, 1,000 streams listed": "/metrics",
+            f"metrics, {options.listed:,} streams listed": "/metrics",
             "overview: incidents": "/api/incidents?limit=15",
             "overview: streams": "/api/streams?limit=50",
             "a stream's state": "/api/streams/long",
@@ -130,7 +131,7 @@ def main():
             requests[f"open graph, {name}"] = f"/api/streams/j{side}/segments/open/graph"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with (
-            serving(path, registry=Metrics(path, 1000).registry) as url,
+            serving(path, registry=Metrics(path, options.listed).registry) as url,
             subprocess.Popen([sys.executable, "-c", CLIENT], **pipes) as client,
         ):
             for request in requests.values():  # FastAPI prepares a route when it is first used

@@ -1,4 +1,4 @@
-"""How long each view of the page takes, with 1,000 streams and 100,000 periods of history.
+"""How long each view of the page takes, with 5,000 streams and 100,000 periods of history.
 
     python benchmarks/web_views.py [--streams N] [--periods N]
 
@@ -84,7 +84,7 @@ def time_report(path, streams):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--streams", type=int, default=1000)
+    parser.add_argument("--streams", type=int, default=5000)
     parser.add_argument("--periods", type=int, default=100_000)
     options = parser.parse_args()
     program = next(filter(None, map(shutil.which, PROGRAMS)), None) or sys.exit("needs chromium")
