@@ -31,7 +31,7 @@ _Time = Annotated[Duration, BeforeValidator(_with_a_unit)]
 
 class _OfOneStream(Rule):
     model: Literal["default", "paper"] = Field(
-        "default", description="`paper` is TREE as published, which suits only Poisson counts"
+        "default", description="`paper` is TREE, which suits only Poisson counts"
     )
     false_alert_every: Annotated[int, Field(ge=10, le=10**9)] | _Time | None = Field(
         None,

@@ -20,7 +20,7 @@ from flowshift.core.data.flows import Flows
 from flowshift.core.data.periods import Period
 from flowshift.core.errors import FlowError
 from flowshift.streamer.common.errors import UserError
-from flowshift.streamer.files.pages import Chunk, Page, paginate, weight_of
+from flowshift.streamer.files.pages import Chunk, FlowPage, paginate, weight_of
 from flowshift.streamer.records.limits import MAX_STREAMS
 from flowshift.streamer.records.names import check_size, take_pairs
 from flowshift.streamer.records.sums import sum_flows
@@ -108,7 +108,7 @@ class FlowHistory:
                 self._put(stream, instants, page)
         self._database.executescript(_SUMMARY)
 
-    def _put(self, stream: str, instants: list[int], page: Page) -> None:
+    def _put(self, stream: str, instants: list[int], page: FlowPage) -> None:
         row = stream, page.edges[-1], any(map(_has_time, page.periods)), page.to_bytes()
         number = self._database.execute(
             "INSERT INTO pages VALUES (NULL, ?, ?, ?, ?)", row
@@ -138,14 +138,14 @@ class FlowHistory:
             yield stream, period, flows
 
 
-class _Pages(LRUCache[int, Page]):
+class _Pages(LRUCache[int, FlowPage]):
     def __init__(self, database: sqlite3.Connection) -> None:
         super().__init__(HELD_ROWS, attrgetter("weight"))
         self._database = database
 
-    def __missing__(self, number: int) -> Page:
+    def __missing__(self, number: int) -> FlowPage:
         with self._database.blobopen("pages", "page", number, readonly=True) as blob:
-            page = Page.from_bytes(blob.read())
+            page = FlowPage.from_bytes(blob.read())
         if page.weight <= self.maxsize:
             self[number] = page
         return page

@@ -17,6 +17,8 @@ from flowshift.streamer.records.sums import sum_pairs
 # A page is stored and loaded whole. It is longer only if one period is.
 PAGE_ROWS = 20_000
 PAGE_PERIODS = 100
+# For each pair, the names that may be listed before the unused ones are dropped.
+_NAMES_IN_PAGE, _NAMES_IN_PERIOD = 0.5, 4
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Chunk:
     flows: Flows
 
 
-class Page(NamedTuple):
+class FlowPage(NamedTuple):
     periods: list[Period]
     edges: list[int]  # period k has the pairs from `edges[k]` up to `edges[k + 1]`
     flows: Flows
@@ -40,14 +42,8 @@ class Page(NamedTuple):
         return weight_of(self.flows, len(self.periods)) + 100
 
     def flows_of(self, place: int) -> Flows:
-        """They may list names that only other periods use: the detector is quickest if the same
-        lists come again, so long as they are not far longer than the period."""
-        flows, start, end = self.flows, self.edges[place], self.edges[place + 1]
-        pairs = slice(start, end)
-        if len(flows.sources) + len(flows.targets) > 4 * (end - start) + 100:
-            return take_pairs(flows, pairs)
-        arrays = flows.rows[pairs], flows.columns[pairs], flows.counts[pairs]
-        return Flows(flows.sources, flows.targets, *arrays)
+        """They may list names that only other periods use."""
+        return _part(self.flows, slice(*self.edges[place : place + 2]), _NAMES_IN_PERIOD)
 
     def to_bytes(self) -> bytes:
         flows, counts = self.flows, self.flows.counts.astype(np.float32)
@@ -60,7 +56,7 @@ class Page(NamedTuple):
         return pickle.dumps((self.periods, self.edges, names, arrays), protocol=5)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Page":
+    def from_bytes(cls, data: bytes) -> "FlowPage":
         periods, edges, (sources, targets), (rows, columns, counts) = pickle.loads(data)
         arrays = rows.astype(np.int32), columns.astype(np.int32), counts.astype(np.float64)
         return cls(periods, edges, Flows(sources, targets, *arrays))
@@ -82,15 +78,25 @@ def weight_of(flows: Flows, periods: int) -> int:
 
 def paginate(
     chunks: list[Chunk], wanted: Callable[[Period], bool], pool_pairs: bool
-) -> Iterator[tuple[str, list[int], Page]]:
+) -> Iterator[tuple[str, list[int], FlowPage]]:
     """Each page with its stream and the instants of its periods. Rows that are zero go."""
     flows = join_flows([chunk.flows for chunk in chunks])
     pieces = (piece for piece in _pieces(chunks, flows) if wanted(piece.period))
     for group in _grouped(pieces):
         streams, instants, periods, rows = zip(*group, strict=True)
         edges = [0, *accumulate(map(len, rows))]
-        page = Page(list(periods), edges, take_pairs(flows, np.concatenate(rows)))
+        page = FlowPage(list(periods), edges, _part(flows, np.concatenate(rows), _NAMES_IN_PAGE))
         yield streams[0], list(instants), _pooled(page) if pool_pairs else page
+
+
+def _part(flows: Flows, pairs: slice | Longs, names_per_pair: float) -> Flows:
+    """With the lists of names as they are, unless they are long for so few pairs: the detector
+    is quickest if the same lists come again."""
+    part = Flows(
+        flows.sources, flows.targets, flows.rows[pairs], flows.columns[pairs], flows.counts[pairs]
+    )
+    is_long = len(part.sources) + len(part.targets) > names_per_pair * len(part.counts) + 100
+    return take_pairs(part, slice(None)) if is_long else part
 
 
 def _pieces(chunks: list[Chunk], flows: Flows) -> Iterator[_Piece]:
@@ -133,11 +139,11 @@ def _grouped(pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
         yield group
 
 
-def _pooled(page: Page) -> Page:
+def _pooled(page: FlowPage) -> FlowPage:
     """With each pair once in each period. A source counts as another in each, so one sum serves."""
     periods, edges, flows = page
     firsts = np.arange(len(edges)) * len(flows.sources)
     senders = firsts[:-1].repeat(np.diff(edges)) + flows.rows
     rows, columns, counts = sum_pairs(senders, flows.columns, flows.counts)
     flows = Flows(flows.sources, flows.targets, rows % max(len(flows.sources), 1), columns, counts)
-    return Page(periods, rows.searchsorted(firsts).tolist(), flows)
+    return FlowPage(periods, rows.searchsorted(firsts).tolist(), flows)

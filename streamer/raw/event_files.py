@@ -12,7 +12,7 @@ from flowshift.streamer.files.formats.streams import open_bytes, read_lines
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.sources import open_tables, plain_errors
 from flowshift.streamer.files.table import NO_VALUE, Remarks, Source, Table, tidy
-from flowshift.streamer.raw.events import EventReader
+from flowshift.streamer.raw.events import RawEventReader
 from flowshift.streamer.raw.fields import FieldReader
 from flowshift.streamer.raw.settings import RawSettings
 from flowshift.streamer.schemas.wanted import Getter, Getters, Picked
@@ -51,7 +51,7 @@ def _event_fields(source: Source, raw: RawSettings, options: FileOptions) -> lis
 
 
 def read_values(
-    source: Source, reader: EventReader, options: FileOptions, remarks: Remarks
+    source: Source, reader: RawEventReader, options: FileOptions, remarks: Remarks
 ) -> Iterator[tuple[Iterator[tuple[Picked, int]], Place]]:
     """For each table, or the file as a whole: what each line holds, and how to name a line."""
     if _is_json(source, options):
@@ -63,7 +63,7 @@ def read_values(
             yield _rows(table, reader), table.place
 
 
-def _rows(table: Table, reader: EventReader) -> Iterator[tuple[Picked, int]]:
+def _rows(table: Table, reader: RawEventReader) -> Iterator[tuple[Picked, int]]:
     raw = reader.settings
     if not any(any(cells) for _, cells in table.head):
         return
@@ -83,7 +83,7 @@ def _rows(table: Table, reader: EventReader) -> Iterator[tuple[Picked, int]]:
             yield (getters, (cells,)), line
 
 
-def _cell(table: Table, reader: EventReader, name: str, place: int) -> Getter:
+def _cell(table: Table, reader: RawEventReader, name: str, place: int) -> Getter:
     # An empty cell is a missing field, unless it is one to skip by.
     blank = "" if name in reader.settings.skip else None
     may_be_grouped = table.separator == ";" and reader.fields.types[name] is float

@@ -63,7 +63,7 @@ class _Memo(dict[Key, Value], Generic[Key, Value]):
         return value
 
 
-class EventReader:
+class RawEventReader:
     """Shared by the partitions of one process, for the sake of its caches."""
 
     def __init__(self, settings: RawSettings, default_stream: str = DEFAULT_STREAM) -> None:

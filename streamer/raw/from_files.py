@@ -24,7 +24,7 @@ from flowshift.streamer.files.sources import list_sources, plain_errors
 from flowshift.streamer.files.table import Remarks, Source
 from flowshift.streamer.raw.batch import EventBatch
 from flowshift.streamer.raw.event_files import Place, holds_events, read_values
-from flowshift.streamer.raw.events import MAX_AHEAD_SECONDS, EventReader
+from flowshift.streamer.raw.events import MAX_AHEAD_SECONDS, RawEventReader
 from flowshift.streamer.raw.measures import measure_of, stream_of
 from flowshift.streamer.raw.partials import PeriodSpan, Piece
 from flowshift.streamer.raw.sampling import Rates
@@ -97,7 +97,7 @@ def _read(
     own_name = options.stream and options.stream.removesuffix(
         stream_of("", measure_of(options.stream, raw.measures))
     )
-    reader = EventReader(raw, own_name or DEFAULT_STREAM)
+    reader = RawEventReader(raw, own_name or DEFAULT_STREAM)
     summer = _Summer(reader, options.stream, remarks, on_rows)
     history = history_of(summer.periods(sources, options), replace(options, timezone=raw.timezone))
     remarks.notes[f"[raw] summed {summer.events:,} events into periods of {raw.every}"] += 1
@@ -114,7 +114,7 @@ class _Summer:
 
     def __init__(
         self,
-        reader: EventReader,
+        reader: RawEventReader,
         only: str | None,
         remarks: Remarks,
         on_rows: Callable[[int], object],

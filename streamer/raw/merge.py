@@ -17,7 +17,7 @@ import msgspec
 from flowshift.core.errors import FlowError, StateError
 from flowshift.streamer.kafka.stage import Headers, Outbox, Record, State
 from flowshift.streamer.raw.measures import PartitionMeasures, measure_of
-from flowshift.streamer.raw.merger import MEMORY_BYTES, Merger, Outcome
+from flowshift.streamer.raw.merger import MEMORY_BYTES, MergeOutcome, Merger
 from flowshift.streamer.raw.metrics import RawMetrics
 from flowshift.streamer.raw.pages import PAGE_PREFIX, Pages
 from flowshift.streamer.raw.partials import Partial
@@ -136,7 +136,7 @@ class MergeTask:
             self._is_coverage_new |= self._coverage.note(sums.partition, sums.measures)
             self._carry_out(value, self._merger.add(sums))
 
-    def _carry_out(self, entry: bytes, outcomes: Iterator[Outcome]) -> None:
+    def _carry_out(self, entry: bytes, outcomes: Iterator[MergeOutcome]) -> None:
         taken = self._pages.bytes_taken
         for outcome in outcomes:
             counter = self._stage.metrics.events.labels(self._send(outcome))
@@ -147,7 +147,7 @@ class MergeTask:
         # Only a commit lets anything leave memory.
         self._outbox.commit_at_once |= self._unsaved_work > MEMORY_BYTES
 
-    def _send(self, outcome: Outcome) -> str:
+    def _send(self, outcome: MergeOutcome) -> str:
         fate: str = outcome.fate
         if fate == "used" and outcome.span.start < self._lost_at:
             fate = "incomplete"

@@ -27,7 +27,7 @@ _IDLE_STREAM_SECONDS = 86_400
 
 
 @dataclass(frozen=True)
-class Outcome:
+class MergeOutcome:
     """A period that closed, or events that are set aside."""
 
     fate: Fate
@@ -66,7 +66,7 @@ class Merger:
         self._alarms: list[tuple[float, str]] = []  # a heap, which may hold outdated entries
         self._alarm_of: dict[str, float] = {}
 
-    def add(self, partial: Partial) -> Iterator[Outcome]:
+    def add(self, partial: Partial) -> Iterator[MergeOutcome]:
         for piece in partial.pieces:
             self._waiting.add(piece)
         if partial.mark is not None:
@@ -75,7 +75,7 @@ class Merger:
             self._mark = min(map(self._marks.__getitem__, range(partial.partitions)))
             yield from self._advance(0)
 
-    def resume(self) -> Iterator[Outcome]:
+    def resume(self) -> Iterator[MergeOutcome]:
         """One step through a backlog, which as a whole could outgrow memory and the poll."""
         return self._advance(_STEP_BYTES)
 
@@ -84,7 +84,7 @@ class Merger:
         for stream in self._streams:
             self._set_alarm(stream)
 
-    def _advance(self, allowance: int) -> Iterator[Outcome]:
+    def _advance(self, allowance: int) -> Iterator[MergeOutcome]:
         spent = self._pages.bytes_taken + allowance
         self.is_behind = self._mark is not None
         while self._mark is not None:
@@ -104,7 +104,7 @@ class Merger:
             for piece in pieces:
                 yield from self._place(piece, now)
 
-    def _place(self, piece: Piece, now: int) -> Iterator[Outcome]:
+    def _place(self, piece: Piece, now: int) -> Iterator[MergeOutcome]:
         if piece.stream not in self._streams:
             yield from self._make_room(now)
             if len(self._streams) >= MAX_STREAMS:
@@ -119,7 +119,7 @@ class Merger:
         self.open_periods += len(windows) - before
         self._set_alarm(piece.stream)
 
-    def _make_room(self, now: int) -> Iterator[Outcome]:
+    def _make_room(self, now: int) -> Iterator[MergeOutcome]:
         if len(self._streams) < MAX_STREAMS or self._rule.edition < 2:
             return
         stream, windows = next(iter(self._streams.items()))
@@ -141,12 +141,12 @@ class Merger:
                 self._set_alarm(stream)
         return None
 
-    def _close(self, stream: str, now: int) -> Outcome:
+    def _close(self, stream: str, now: int) -> MergeOutcome:
         window, stray = self._streams[stream].close(now)
         window.take_back(self._pages)
         self.open_periods -= 1
         fate: Fate = "stray" if stray else "used"
-        return Outcome(fate, stream, window.span, window.events, window.tally)
+        return MergeOutcome(fate, stream, window.span, window.events, window.tally)
 
     def _set_alarm(self, stream: str) -> None:
         due = self._streams[stream].due(self._rule)
@@ -195,7 +195,7 @@ class Merger:
         return merger
 
 
-def _set_aside(piece: Piece, fate: Fate) -> Outcome:
+def _set_aside(piece: Piece, fate: Fate) -> MergeOutcome:
     tally = Tally()
     tally.add(piece.sources, piece.targets, piece.counts)
-    return Outcome(fate, piece.stream, piece.span, piece.events, tally)
+    return MergeOutcome(fate, piece.stream, piece.span, piece.events, tally)

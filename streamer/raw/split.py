@@ -11,7 +11,7 @@ import msgspec
 from flowshift.core.errors import FlowError, StateError
 from flowshift.streamer.kafka.stage import NotYetError, Outbox, Record, State
 from flowshift.streamer.raw.batch import EventBatch
-from flowshift.streamer.raw.events import EventReader, FutureEventError
+from flowshift.streamer.raw.events import FutureEventError, RawEventReader
 from flowshift.streamer.raw.metrics import RawMetrics
 from flowshift.streamer.raw.partials import PARTITIONS, Partial, Piece, in_records, partition_of
 from flowshift.streamer.raw.read_position import ReadPosition
@@ -35,7 +35,7 @@ class SplitStage:
         metrics: RawMetrics,
         schemas: RegistrySettings | None = None,
     ) -> None:
-        self.reader = EventReader(settings)
+        self.reader = RawEventReader(settings)
         self.values = Values(schemas, Wanted(list(self.reader.fields.types)))
         self.measures = list(settings.weights)
         self.idle = settings.idle.total_seconds()

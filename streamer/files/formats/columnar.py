@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.files.cells import arrow_texts
-from flowshift.streamer.files.table import BATCH_ROWS, HEAD_ROWS, CellBatch, Row, Table
+from flowshift.streamer.files.table import HEAD_ROWS, CellBatch, Row, Table
 
+_BATCH_ROWS = 400_000  # each distinct name is checked once in each batch
 _TEXTS = pa.string(), pa.large_string()
 _CODED = pa.dictionary(pa.int32(), pa.string())
 
@@ -32,7 +33,7 @@ class ArrowTable(Table):
         for field in map(self._schema.field, wanted):
             if pa.types.is_nested(field.type):
                 raise UserError(f"{self.name}: the column {field.name!r} is nested, not one value")
-        for lines, columns in self._columns(BATCH_ROWS, wanted):
+        for lines, columns in self._columns(_BATCH_ROWS, wanted):
             yield CellBatch(columns, len(lines), self._placer(lines))
 
     def _columns(self, size: int, wanted: Sequence[int]) -> Iterator[tuple[range, dict[int, Any]]]:

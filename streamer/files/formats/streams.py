@@ -14,7 +14,7 @@ from flowshift.streamer.files.table import Source
 from flowshift.streamer.records.limits import MAX_RECORD_BYTES
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-BLOCK_SIZE = 2**21  # bytes
+BLOCK_SIZE = 2**22  # bytes
 SMALL_BLOCK = 2**14  # for those who may want only the first lines
 
 Block = tuple[int, bytes]  # the number of its first line, and whole lines of UTF-8
