@@ -10,8 +10,8 @@ import json
 import time
 from itertools import chain
 
+import msgspec
 import numpy as np
-import orjson
 from daemon_site import bare_loop, broker_address, scratch_site
 from daemons import wait_until
 from kafka import KafkaProducer
@@ -101,9 +101,10 @@ def main():
                     busy = wall * instances
                     shares = f"commits {commits / busy:.0%}, updates {updates / busy:.0%}"
                     show(f"flowshift x{instances}, {form}", wall, cpu, shares)
-                    for parse in (json.loads, orjson.loads) * (form == "JSON" and instances == 1):
+                    parsers = {"json": json.loads, "msgspec": msgspec.json.decode}
+                    for name, parse in parsers.items() if form == "JSON" and instances == 1 else ():
                         show(
-                            f"bare loop, {parse.__module__}",
+                            f"bare loop, {name}",
                             *bare_loop(address, site.topic, partitions, len(sent), parse),
                         )
 

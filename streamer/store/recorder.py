@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -16,6 +16,7 @@ from flowshift.core.events import Event, Result
 from flowshift.core.segments import Segment
 from flowshift.streamer.common.json_text import to_json
 from flowshift.streamer.pipeline.formats import decode, encode, event_content, event_in
+from flowshift.streamer.pipeline.observers import DetectorView
 from flowshift.streamer.pipeline.outcomes import failure_reason
 from flowshift.streamer.records.limits import REACH
 from flowshift.streamer.store.entries import Changes, Packed, pack, packed, unpacked
@@ -25,9 +26,6 @@ from flowshift.streamer.store.scores import NewScores
 from flowshift.streamer.store.settings import Retention
 from flowshift.streamer.store.status import Status, status_entry
 from flowshift.streamer.store.tables import Store
-
-if TYPE_CHECKING:
-    from flowshift.core.detector import Detector
 
 
 class Recorder:
@@ -59,7 +57,7 @@ class Recorder:
     def has_changed(self, stream: str) -> bool:
         return stream in self._statuses or stream in self._changed
 
-    def record(self, detector: "Detector", result: Result, is_news: bool = True) -> None:
+    def record(self, detector: DetectorView, result: Result, is_news: bool = True) -> None:
         """Call after each update. `is_news` is false for history, which must page nobody.
 
         A detector that has gone back takes the scores and segments since then with it.
@@ -107,12 +105,12 @@ class Recorder:
         saved = self._saved("event", stream, name)
         return event_in(saved) if saved else None
 
-    def save(self, detector: "Detector") -> None:
+    def save(self, detector: DetectorView) -> None:
         """Keep a detector that has no journal."""
         self.note_season(detector)
         self.put("detector", detector.stream, "", packed(detector.to_bytes()))
 
-    def note_season(self, detector: "Detector") -> None:
+    def note_season(self, detector: DetectorView) -> None:
         self.status(detector.stream).season = detector.season  # too costly for every period
 
     def put(self, kind: Kind, stream: str, item: object, value: bytes | None) -> None:
