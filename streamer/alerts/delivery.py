@@ -33,9 +33,7 @@ class Delivery:
             alert = Alert.model_validate_json(record.value or b"")
         except ValidationError as error:
             first = error.errors()[0]
-            raise ValueError(
-                f"{first['loc'][0] if first['loc'] else 'value'}: {first['msg']}"
-            ) from None
+            raise ValueError(": ".join(map(str, (*first["loc"][:1], first["msg"])))) from None
         if "ce_history" not in headers:
             raise ValueError("it has no ce_history header")
         history = headers["ce_history"] == b"true"

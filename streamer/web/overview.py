@@ -1,8 +1,7 @@
 """Every stream's state and every open incident, with those that need attention first."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Sequence
 from threading import Lock
 from typing import NamedTuple, get_args
 
@@ -85,8 +84,8 @@ class Overview:
         shown = {(rank.stream, rank.id) for rank in found[part]}
         summaries = (
             log.summary(store.stream(name), now)
-            for name, logs in _open_logs(store, list({name for name, _ in shown}))
-            for log in logs
+            for name in {name for name, _ in shown}
+            for log in _open_logs(store, name)
             if (name, log.id) in shown
         )
         return IncidentPage(
@@ -101,18 +100,18 @@ class Overview:
         versions = {each.name: each.alerts_version for each in listed if each.alerts_version}
         with self._lock:
             if versions != self._versions:
-                stale = dict(versions.items() - self._versions.items())
-                kept = {
-                    n: held for n, held in self._open.items() if n in versions and n not in stale
+                self._open = {
+                    name: self._open[name]
+                    if self._versions.get(name) == now
+                    else _open(store, name)
+                    for name, now in versions.items()
                 }
-                fresh = {name: _open(name, logs) for name, logs in _open_logs(store, list(stale))}
-                self._versions, self._open = versions, kept | fresh
+                self._versions = versions
             return self._open
 
 
 def stream_status(store: StoreReader, name: str) -> StreamStatus:
-    held = (_open(name, logs) for _, logs in _open_logs(store, [name]))
-    return _status(store.stream(name), next(held, _NOTHING_OPEN))
+    return _status(store.stream(name), _open(store, name))
 
 
 def merge_streams(pages: Sequence[StreamPage], part: slice, unreachable: list[str]) -> StreamPage:
@@ -142,12 +141,13 @@ def merge_incidents(
     )
 
 
-def _open_logs(store: StoreReader, names: list[str]) -> Iterator[tuple[str, list[IncidentLog]]]:
-    for name, events in groupby(store.since_first_open(names), lambda each: each.alert.stream):
-        yield name, [log for log in incident_logs(events) if log.is_open]
+def _open_logs(store: StoreReader, name: str) -> list[IncidentLog]:
+    return [log for log in incident_logs(store.events(name).since_first_open()) if log.is_open]
 
 
-def _open(name: str, logs: list[IncidentLog]) -> _Open:
+def _open(store: StoreReader, name: str) -> _Open:
+    if not (logs := _open_logs(store, name)):
+        return _NOTHING_OPEN
     alerts = [each for log in logs for each in log.alerts if each.is_open]
     return _Open(
         "silent" if any(log.kind == "silent" for log in logs) else "changed",

@@ -1,7 +1,6 @@
 """A stream's events, and the flows that their incidents follow."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import Any, Literal
@@ -10,7 +9,6 @@ import msgspec
 from pydantic import Field
 
 from flowshift.core.events import HeatMap
-from flowshift.streamer.common.json_text import to_json
 from flowshift.streamer.common.shapes import Figure, PeriodValue, Shape
 from flowshift.streamer.records.alert import Alert, EventSummary
 from flowshift.streamer.store.reading.queries import ALWAYS, IN_STRETCH, StreamQueries, Stretch
@@ -27,10 +25,10 @@ SELECT alert, e.instant, detected_instant, instr(open_alerts, e.id) > 0 AS is_op
         (SELECT total FROM scores WHERE stream = e.stream AND instant < e.instant
             ORDER BY instant DESC LIMIT 1)
     ) END AS usual_total
-FROM streams CROSS JOIN events AS e ON e.stream = name WHERE {}
-ORDER BY name, e.kind = 'reverted', detected_instant, e.kind, e.id
+FROM streams CROSS JOIN events AS e ON e.stream = name WHERE name = :stream AND {}
+ORDER BY e.kind = 'reverted', detected_instant, e.kind, e.id
 """
-_SINCE_FIRST_OPEN = """name IN (SELECT value FROM json_each(?)) AND detected_instant >= (
+_SINCE_FIRST_OPEN = """detected_instant >= (
     SELECT min(detected_instant) FROM json_each(open_alerts) AS open
     CROSS JOIN events ON stream = name AND events.id = open.value
 )"""
@@ -61,15 +59,7 @@ class StoredEvent:
     usual_total: float | None  # for a volume event
 
 
-def since_first_open(
-    connection: sqlite3.Connection, streams: Sequence[str]
-) -> Iterator[StoredEvent]:
-    """Stream by stream, the events from the oldest open alert on."""
-    rows = connection.execute(_EVENTS.format(_SINCE_FIRST_OPEN), (to_json(streams).decode(),))
-    return map(_stored, rows)
-
-
-class EventReader(StreamQueries):
+class StreamEvents(StreamQueries):
     """Lists of alerts and of summaries come newest first."""
 
     def count(self, stretch: Stretch) -> int:
@@ -80,7 +70,11 @@ class EventReader(StreamQueries):
         return [Alert.model_validate_json(text) for (text,) in self._part(query, part, stretch)]
 
     def stored(self) -> list[StoredEvent]:
-        return [_stored(row) for row in self._rows(_EVENTS.format("name = :stream"))]
+        return [_stored(row) for row in self._rows(_EVENTS.format("1"))]
+
+    def since_first_open(self) -> list[StoredEvent]:
+        """From the oldest alert that is open on."""
+        return [_stored(row) for row in self._rows(_EVENTS.format(_SINCE_FIRST_OPEN))]
 
     def latest(self, most: int, stretch: Stretch = ALWAYS) -> list[EventSummary]:
         return self._summaries(most, "instant BETWEEN :low AND :high", stretch)

@@ -1,12 +1,12 @@
 """All of an instance's streams, as of one commit."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from flowshift.streamer.store.reading.events import StoredEvent, since_first_open
+from flowshift.streamer.store.reading.events import StreamEvents
 from flowshift.streamer.store.reading.streams import ROWS, StreamReader, StreamRow
 from flowshift.streamer.store.tables import connect_read_only
 
@@ -40,8 +40,9 @@ class StoreReader:
         rows = self._connection.execute(f"{ROWS} ORDER BY {order} LIMIT ?", (alerted_since, most))
         return [StreamRow(*row) for row in rows]
 
-    def since_first_open(self, streams: Sequence[str]) -> Iterator[StoredEvent]:
-        return since_first_open(self._connection, streams)
+    def events(self, stream: str) -> StreamEvents:
+        """Without asking whether there is such a stream."""
+        return StreamEvents(self._connection, stream)
 
     def closed_segment_count(self) -> int:
         return int(self._connection.execute("SELECT count(*) FROM segments").fetchone()[0])

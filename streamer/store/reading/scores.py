@@ -25,7 +25,7 @@ class Point(Shape):
     high: Figure = Field(description="the highest total")
 
 
-class ScoreReader(StreamQueries):
+class StreamScores(StreamQueries):
     """Lists come oldest first."""
 
     def count(self, stretch: Stretch) -> int:

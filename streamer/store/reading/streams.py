@@ -11,9 +11,9 @@ from flowshift.core.segments import Segment
 from flowshift.streamer.common.shapes import PeriodValue, Shape
 from flowshift.streamer.pipeline.formats import event_in
 from flowshift.streamer.pipeline.journal import Journal
-from flowshift.streamer.store.reading.events import EventReader
+from flowshift.streamer.store.reading.events import StreamEvents
 from flowshift.streamer.store.reading.queries import NotFoundError, StreamQueries
-from flowshift.streamer.store.reading.scores import ScoreReader
+from flowshift.streamer.store.reading.scores import StreamScores
 from flowshift.streamer.store.storages import CommittedStorage
 
 # A segment that resumes keeps its row, which a rewind may need again.
@@ -69,8 +69,8 @@ class StreamReader(StreamQueries):
         if not (rows := self._rows(f"{ROWS} WHERE name = :stream")):
             raise NotFoundError(f"There is no stream {stream!r:.80}.")
         self.row = StreamRow(*rows[0])
-        self.scores = ScoreReader(connection, stream)
-        self.events = EventReader(connection, stream)
+        self.scores = StreamScores(connection, stream)
+        self.events = StreamEvents(connection, stream)
         self._storage = CommittedStorage(connection, self.row.partition, stream)
 
     def segments(self) -> list[SegmentSummary]:
@@ -78,7 +78,7 @@ class StreamReader(StreamQueries):
         return [SegmentSummary(**row) for row in self._rows(_SEGMENTS)]
 
     def load_segment(self, summary: SegmentSummary) -> Segment:
-        """A closed one is one entry. Saving the open one would double each period's writes."""
+        """A closed one is one entry. The open one grows with each period, in the detector."""
         if summary.open:
             detector = self.load_detector()
             segment = detector.segment if detector else None

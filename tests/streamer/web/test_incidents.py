@@ -132,7 +132,7 @@ def test_the_overview_follows_a_stream_and_reads_its_alerts_once_in_a_period(tmp
                 assert listed == Overview().incidents(reader, EVERYTHING, 0)
                 assert overview.incidents(reader, slice(0, 1), 0).items == listed.items[:1]
                 streams = Overview().streams(reader, EVERYTHING)
-                with patch.object(reader, "since_first_open", side_effect=AssertionError):
+                with patch.object(reader, "events", side_effect=AssertionError):
                     assert overview.streams(reader, EVERYTHING) == streams
             seen.add(tuple(each.summary for each in listed.items if each.stream == "s"))
     assert len(seen) >= 3  # nothing, the alert, and its escalation
