@@ -10,11 +10,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from flowshift.core.detector import Detector
 from flowshift.core.events import Result
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.common.json_text import to_json
 from flowshift.streamer.communities.answers import Answers
+from flowshift.streamer.pipeline.observers import DetectorView
 from flowshift.streamer.store.reading.queries import EVERYTHING
 from flowshift.streamer.store.reading.reader import StoreReader, read_store
 from flowshift.streamer.store.recorder import Recorder
@@ -47,14 +47,14 @@ class Report:
         self._store.close()
         self._folder.cleanup()
 
-    def add(self, detector: Detector, result: Result) -> None:
+    def add(self, detector: DetectorView, result: Result) -> None:
         """Call after each update."""
         self._recorder.record(detector, result)
         self._added += 1
         if result.closed or self._added % _PERIODS_PER_COMMIT == 0:
             self._recorder.commit()
 
-    def finish(self, detector: Detector) -> None:
+    def finish(self, detector: DetectorView) -> None:
         """Call after a stream's last period, to keep its open segment."""
         self._recorder.save(detector)
         self._recorder.commit()
