@@ -146,9 +146,9 @@ class PairTable(Saved):
             flows.columns,
             flows.counts,
             self._buckets,
-            *self.grid[:2],
+            self.grid,
             counts,
-            self.ordered,
+            self.shape,
         )
         if len(new):
             self._enter_new(flows, new)
@@ -314,31 +314,40 @@ def _enter_known(
     given_columns: Ints,
     given_counts: Floats,
     buckets: Ints,
-    rows: Ids,
-    columns: Ids,
+    grid: Grid,
     counts: Floats,
-    ordered: int,
+    shape: tuple[int, int],
 ) -> Longs:
-    """Add up the flows of known pairs. Returns where the others are."""
+    """Add up the flows of known pairs. Returns where the others are.
+
+    Flows mostly come row by row. So when a row first comes its pairs are laid out by column, and
+    only what is not found there needs the hash table.
+    """
+    rows, columns, starts = grid
+    # Each has a last entry for the id -1.
+    runs, by_column = np.full(shape[0] + 1, -1), np.zeros(shape[1] + 1, np.uint32)
+    for run in range(len(starts) - 2, -1, -1):
+        runs[rows[starts[run]]] = run
     new = np.empty(len(given_counts), np.int64)
-    new_count = following = 0
+    new_count, given_row, row = 0, -1, -1
     for k in range(len(given_counts)):
-        if given_counts[k] == 0:
-            continue
-        row, column = source_ids[np.uint32(given_rows[k])], target_ids[np.uint32(given_columns[k])]
-        # Flows mostly come in the stored order, so the next few pairs are tried before the hash.
-        pair, end = following, min(following + 4, len(rows))
-        while pair < end and (columns[np.uint64(pair)] != column or rows[np.uint64(pair)] != row):
-            pair += 1
-        if pair == end:
+        if given_rows[k] != given_row:
+            given_row = given_rows[k]
+            row = source_ids[given_row]
+            run, runs[row] = runs[row], -1
+            for pair in range(starts[run], starts[run + 1] if run >= 0 else starts[run]):
+                by_column[columns[pair]] = pair
+        column = target_ids[np.uint32(given_columns[k])]
+        near = by_column[column]
+        if len(rows) and rows[near] == row and columns[near] == column:
+            counts[near] += given_counts[k]
+        elif given_counts[k]:
             pair = buckets[_bucket(buckets, rows, columns, row, column)] - 1
-        if pair < 0:
-            new[new_count] = k
-            new_count += 1
-        else:
-            counts[np.uint64(pair)] += given_counts[k]
-            if pair < ordered:  # the pairs that came later lie apart, at the end
-                following = pair + 1
+            if pair < 0:
+                new[new_count] = k
+                new_count += 1
+            else:
+                counts[pair] += given_counts[k]
     return new[:new_count]
 
 

@@ -37,7 +37,6 @@ class Built(NamedTuple):
     excess: Singles
     expected: Singles
     direction: Singles
-    periods: int
 
 
 class Blocks(Saved):
@@ -53,7 +52,7 @@ class Blocks(Saved):
     @property
     def built(self) -> Built:
         pairs, direction = self._table.pairs, self._table.sources.columns["direction"]
-        return Built(pairs["built_excess"], pairs["built_expected"], direction, self.periods)
+        return Built(pairs["built_excess"], pairs["built_expected"], direction)
 
     def forget(self) -> None:
         self.periods = 0
@@ -61,8 +60,8 @@ class Blocks(Saved):
 
 
 @vector_kernel
-def search(so_far: Built, grid: Grid, fit: Fit, width: int, square: float) -> Crosses:
-    excess, due, direction, periods = so_far
+def search(so_far: Built, periods: int, grid: Grid, fit: Fit, width: int, square: float) -> Crosses:
+    excess, due, direction = so_far
     observed, expected, trust, strays = fit.observed, fit.expected, fit.trust, fit.strays
     built = np.empty((2, len(observed)), np.float32)
     fade = f32(FADE)

@@ -9,13 +9,14 @@ import numpy as np
 
 from flowshift.core.data.arrays import Flags, Floats, Ints, Longs, Singles, kernel
 from flowshift.core.data.grid import Grid
+from flowshift.core.data.handles import handle_maker
 from flowshift.core.model import pairs
 from flowshift.core.model.absence import Absence, Roll, call_roll
 from flowshift.core.model.blocks import Built
 from flowshift.core.model.fit import BySide
 from flowshift.core.model.gauges import Gauges
 from flowshift.core.model.pair_noise import Noise, PairNoise, in_quanta, noise_of
-from flowshift.core.model.roster import TOTAL_GAUGE, Seats, by_node, shares_in
+from flowshift.core.model.roster import TOTAL_GAUGE, Seats, by_node, cells_under, shares_in
 from flowshift.core.model.routine import Cycles, Factors, factors_of
 from flowshift.core.model.step_noise import StepNoise
 from flowshift.core.model.steps import Steps
@@ -23,6 +24,12 @@ from flowshift.core.model.timing import Timing
 
 
 class Parts(NamedTuple):
+    """All that lasts from one period to the next."""
+
+    grid: Grid
+    no_cells: Flags
+    timing: Timing
+    min_effect: float
     seats: Seats
     routine: Cycles
     absence: Absence
@@ -36,9 +43,8 @@ class Parts(NamedTuple):
 
 
 class Latest(NamedTuple):
-    """The pair table's latest period, and how it is to be judged."""
+    """The pair table's latest period."""
 
-    grid: Grid
     counts: Floats
     earlier: Floats  # the counts of the period before
     foretold: Singles  # takes this period's shares
@@ -51,8 +57,7 @@ class Latest(NamedTuple):
     fickle: float  # the share up to which nodes come and go
     age: int  # periods that have been learned from
     missed: int
-    min_effect: float
-    timing: Timing
+    built_for: int  # periods, in which evidence for blocks has built up
 
 
 class Due(NamedTuple):
@@ -67,6 +72,16 @@ class Due(NamedTuple):
     mass: float  # their sum
 
 
+_handle = handle_maker(Parts._fields)
+
+
+@kernel
+def handle_of(parts: Parts) -> Parts:
+    """What kernels are given in its place. Python cannot read it."""
+    handle: Parts = _handle(*parts)
+    return handle
+
+
 @kernel
 def due_of(parts: Parts, now: Latest) -> Due:
     level, factors = parts.gauges.level, factors_of(parts.routine)
@@ -76,10 +91,10 @@ def due_of(parts: Parts, now: Latest) -> Due:
     roll = call_roll(parts.absence, now.raw, levels, factors.floor, counts, now.fickle)
     rhythms = by_node(parts.seats, _rhythms(factors.mean, roll.is_away, now.watched))
     size = in_quanta(usual, noise.quantum)
-    shares, node_factors, mass = pairs.foresee(parts.pairs, now.grid, rhythms, size, noise.terms)
+    shares, node_factors, mass = pairs.foresee(parts.pairs, parts.grid, rhythms, size, noise.terms)
     if len(now.fresh):
-        everything = np.ones(len(shares), np.bool_)
-        inherited = shares_in(parts.seats, now.grid, shares, everything, size, now.active)
+        cells = cells_under(parts.seats, parts.grid, now.fresh)
+        inherited = shares_in(parts.seats, parts.grid, shares, cells, size, now.active)
         for gauge in now.fresh:
             level[gauge] = inherited[gauge]
     return Due(factors, noise, usual, levels, roll, rhythms, shares, node_factors, mass or 1.0)

@@ -1,6 +1,7 @@
 """Keeps the parts, and takes them through a period: what is due, a look at it, and learning."""
 
 import math
+from operator import is_
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from flowshift.core.data.packing import Saved
 from flowshift.core.data.pair_table import RECENT, PairTable
 from flowshift.core.model import absence, gauges, pair_noise, pairs, step_noise, steps
 from flowshift.core.model.blocks import Blocks
-from flowshift.core.model.due import Latest, Parts, due_of
+from flowshift.core.model.due import Latest, Parts, due_of, handle_of
 from flowshift.core.model.learning import Lesson, learn, learn_if_quiet
 from flowshift.core.model.look import Look, look_at, outlook_of, plain_outlook
 from flowshift.core.model.roster import (
@@ -19,7 +20,7 @@ from flowshift.core.model.roster import (
     read,
     with_fresh_gauges,
 )
-from flowshift.core.model.routine import Routine
+from flowshift.core.model.routine import Cycles, Routine
 from flowshift.core.model.timing import Timing
 from flowshift.core.rules import matcher
 from flowshift.core.stream.calendar import Moment
@@ -78,30 +79,20 @@ class Forecast(Saved):
 
     def enter(self, moment: Moment, timing: Timing, watched: Ints) -> None:
         """Take up the latest period. The gauges `watched` are never taken to be away."""
-        table, roster, self.timing = self.table, self.roster, timing
-        if len(self.nothing) != table.pairs.size:
-            self.nothing = np.zeros(table.pairs.size, np.bool_)
-        self.hushed = self._cells_of(moment.quiet) if moment.quiet else self.nothing
+        table, roster = self.table, self.roster
         raw, fresh = roster.enter()
         if len(fresh):
             self._renew(fresh)
-        self.parts = Parts(
-            roster.seats,
-            self.routine.enter(moment),
-            self.absence,
-            self.gauges,
-            self.steps,
-            self.step_noise,
-            self.pooled,
-            self.pairs.enter(moment),
-            self.pair_noise,
-            self.blocks.built,
-        )
+        # Unless one of these is new, each part still has the same arrays.
+        layout = table.grid, self.routine.enter(moment), timing, moment.phase
+        if not (self._layout and all(map(is_, layout, self._layout))):
+            self._layout, self.timing = layout, timing
+            self._gather(moment, layout[1])
+        self.hushed = self._cells_of(moment.quiet) if moment.quiet else self.nothing
         # Until the stream has shown whether its small nodes come and go, they may.
-        is_young = self.age < max(absence.LATELY, timing.level_memory)
+        is_young = self.age < timing.level_memory or self.age < absence.LATELY
         small = min(1 / max(roster.usual_active, 1), SMALL) if is_young else 0.0
         self.latest = Latest(
-            table.grid,
             table.counts(),
             table.counts(1),
             table.pairs["foretold"][table.slot()],
@@ -114,28 +105,29 @@ class Forecast(Saved):
             self.departures.fickle(small),
             self.age,
             moment.missed + self.passed_over,
-            self.min_effect,
-            timing,
+            self.blocks.periods,
         )
 
     def learn_if_quiet(self, limits: Floats) -> Floats | None:
         """The bits of each kind of evidence, if all are under their limits."""
-        lesson = learn_if_quiet(self.parts, self.latest, self.nothing, limits)
-        return self._note(lesson).bits if lesson else None
+        if not (found := learn_if_quiet(self._handle, limits, *self.latest)):
+            return None
+        self._note(found[1])
+        return found[0]
 
     def prepare(self) -> None:
         """For a period that needs more than `learn_if_quiet`."""
-        self.due = due_of(self.parts, self.latest)
+        self.due = due_of(self._handle, self.latest)
         self.mass = self.due.mass
 
     def outlook(self, struck: Flags) -> gauges.Outlook:
-        given = self.parts, self.latest, self.due
+        given = self._handle, self.latest, self.due
         return plain_outlook(*given) if struck is self.nothing else outlook_of(*given, struck)
 
     def look(self, struck: Flags, held: int = 0) -> Look:
         if self.hushed is not self.nothing and self.shares[self.hushed].sum() > self.mass / 2:
             held |= 1 << TOTAL_GAUGE  # too little is left to tell the total by
-        look = look_at(self.parts, self.latest, self.due, self.outlook(struck), struck, held)
+        look = look_at(self._handle, self.latest, self.due, self.outlook(struck), struck, held)
         return look._replace(struck=struck)
 
     def learn(self, look: Look) -> None:
@@ -144,7 +136,7 @@ class Forecast(Saved):
             raw, seen = self.latest.raw, look.outlook
             is_touched = self.read(self.hushed.astype(np.float64)) > 0
             raw[is_touched] = np.where(seen.is_held, -1, seen.readings)[is_touched]
-        self._note(learn(self.parts, self.latest, self.due, look))
+        self._note(learn(self._handle, self.latest, self.due, look))
 
     def pass_over(self, look: Look) -> None:
         """In place of `learn`: to the parts, the period is as one that never came."""
@@ -197,20 +189,40 @@ class Forecast(Saved):
         cells: Flags = rows[table.grid[0]] | columns[table.grid[1]]
         return cells
 
-    def _note(self, lesson: Lesson) -> Lesson:
-        slot = self.table.slot()
-        self.generals[slot], self.totals[slot] = lesson.general, lesson.total
-        self.mass, self.passed_over = lesson.mass, 0
-        self.departures.note(lesson.left, lesson.share, self.age + 1, self.timing)
-        if len(lesson.arrived):  # against a level of zero, all was a precedent
-            self.routine.renew(len(self.roster.sorts), lesson.arrived)
-        if self.table.total and lesson.general:
+    def _gather(self, moment: Moment, cycles: Cycles) -> None:
+        self.nothing = np.zeros(self.table.pairs.size, np.bool_)
+        self.parts = Parts(
+            self.table.grid,
+            self.nothing,
+            self.timing,
+            self.min_effect,
+            self.roster.seats,
+            cycles,
+            self.absence,
+            self.gauges,
+            self.steps,
+            self.step_noise,
+            self.pooled,
+            self.pairs.enter(moment),
+            self.pair_noise,
+            self.blocks.built,
+        )
+        self._handle = handle_of(self.parts)
+
+    def _note(self, lesson: Lesson) -> None:
+        general, total, self.mass, arrived, left, share = lesson
+        slot, self.passed_over = self.table.slot(), 0
+        self.generals[slot], self.totals[slot] = general, total
+        self.departures.note(left, share, self.age + 1, self.timing)
+        if arrived is not None:  # against a level of zero, all was a precedent
+            self.routine.renew(len(self.roster.sorts), arrived)
+        if self.table.total and general:
             self.blocks.periods += self.age > 0
             self.age += 1
-        return lesson
 
     def _renew(self, fresh: Longs) -> None:
         given = len(self.roster.sorts), fresh
+        self._layout: tuple[object, ...] = ()
         self.routine.renew(*given)
         self.absence = with_fresh_gauges(self.absence, absence.BLANK, *given)
         self.gauges = with_fresh_gauges(self.gauges, gauges.BLANK, *given)

@@ -1,6 +1,6 @@
 """Teaches each part a period, in the order that they need."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,33 +12,28 @@ from flowshift.core.model.look import Look, look_at, plain_outlook, standing_of
 from flowshift.core.model.roster import MISFIT_GAUGE, TOTAL_GAUGE, by_node
 from flowshift.core.model.steps import take
 
-
-class Lesson(NamedTuple):
-    """What is left for Python to note."""
-
-    bits: Floats  # of each kind of evidence
-    general: float
-    total: float  # as it was forecast
-    mass: float
-    arrived: Longs  # the gauges that had their first reading
-    left: int  # the gauge of a node that has left, or 0
-    share: float  # that it had
+# What is left for Python to note. Numba is slow to hand back a named tuple. It holds the general
+# level, the total as it was forecast, the sum of the shares, the gauges that had their first
+# reading if any did, and the gauge of a node that has left, or 0, with the share that it had.
+Lesson = tuple[float, float, float, Longs | None, int, float]
 
 
 @kernel
-def learn_if_quiet(parts: Parts, now: Latest, nothing: Flags, limits: Floats) -> Lesson | None:
+def learn_if_quiet(parts: Parts, limits: Floats, *latest: Any) -> tuple[Floats, Lesson] | None:
     """A whole period in one call, unless the bits of some kind reach their limit."""
+    now = Latest(*latest)
     due = due_of(parts, now)
-    look = look_at(parts, now, due, plain_outlook(parts, now, due), nothing, int(np.int64(0)))
+    seen = plain_outlook(parts, now, due)
+    look = look_at(parts, now, due, seen, parts.no_cells, int(np.int64(0)))
     for kind, bits in enumerate(look.bits):
         if not bits < limits[kind]:
             return None
-    return learn(parts, now, due, look)
+    return look.bits, learn(parts, now, due, look)
 
 
 @kernel
 def learn(parts: Parts, now: Latest, due: Due, look: Look) -> Lesson:
-    seen, raw, age, timing, fit = look.outlook, now.raw, now.age, now.timing, look.fit
+    seen, raw, age, timing, fit = look.outlook, now.raw, now.age, parts.timing, look.fit
     # A reading under zero is not taken.
     raw[TOTAL_GAUGE], raw[MISFIT_GAUGE] = look.general, fit.misfit if age >= 3 else -1
     if not now.total:
@@ -62,13 +57,13 @@ def learn(parts: Parts, now: Latest, due: Due, look: Look) -> Lesson:
     memory = parts.pairs.memory
     if age > absence.STAYING and is_staying.any():  # their pairs were taken to have been zero
         for pair, is_known in enumerate(
-            products(now.grid, *by_node(parts.seats, np.where(is_staying, 0.0, 1.0)))
+            products(parts.grid, *by_node(parts.seats, np.where(is_staying, 0.0, 1.0)))
         ):
             memory[pair] = memory[pair] if is_known else 0.1
     if now.total and look.general:
         if parts.routine.leeway != routine.NO_LEEWAY:  # what only that excuses is no lesson
             standing = standing_of(parts.seats, seen, look.bands.lenient[-1], due.factors.errand)
-            for pair, product in enumerate(products(now.grid, *standing)):
+            for pair, product in enumerate(products(parts.grid, *standing)):
                 fit.is_taught[pair] *= abs(product)
         if age:
             own = memory, parts.pairs.noisiness
@@ -77,11 +72,11 @@ def learn(parts: Parts, now: Latest, due: Due, look: Look) -> Lesson:
                 pair_noise.learn_grain(parts.pair_noise, now.counts, now.earlier, look.struck)
         given = fit, due.shares, due.node_factors, parts.blocks.excess, look.crosses.lean
         pace = min(4 * look.general / due.usual, 1.0)
-        pairs.learn(parts.pairs, now.grid, *given, age, timing.pair_memory, pace)
+        pairs.learn(parts.pairs, parts.grid, *given, age, timing.pair_memory, pace)
         if age:
             blocks.learn(parts.blocks, look.crosses)
     total = seen.expected[TOTAL_GAUGE] * due.mass
-    return Lesson(look.bits, look.general, total, due.mass, arrived, left, due.levels[left])
+    return look.general, total, due.mass, arrived if len(arrived) else None, left, due.levels[left]
 
 
 @kernel

@@ -49,28 +49,36 @@ class Look(NamedTuple):
 
 @kernel
 def plain_outlook(parts: Parts, now: Latest, due: Due) -> Outlook:
-    record = due.factors.mean, parts.absence.presence, parts.step_noise.spread
-    given = now.raw, np.zeros(len(now.raw)), due.roll.is_away, due.noise, due.mass, np.zeros(0)
-    return foresee(parts.gauges, parts.seats.sorts, record, *given)
+    return _outlook(parts, due, now.raw, np.zeros(len(now.raw)), due.roll.is_away, np.zeros(0))
 
 
+@kernel
 def outlook_of(parts: Parts, now: Latest, due: Due, struck: Flags) -> Outlook:
-    size = in_quanta(due.usual, due.noise.quantum)
-    outside = read(parts.seats, now.grid, now.counts * ~struck)
-    shares = shares_in(parts.seats, now.grid, due.shares, struck, size, now.active)
-    is_out = due.roll.is_away | ((outside == 0) & (now.raw > 0))
-    is_out[:FIRST_NODE_GAUGE] = False
+    size, counts = in_quanta(due.usual, due.noise.quantum), np.empty_like(now.counts)
+    for pair, count in enumerate(now.counts):
+        counts[pair] = 0.0 if struck[pair] else count
+    outside, is_out = read(parts.seats, parts.grid, counts), due.roll.is_away.copy()
+    shares = shares_in(parts.seats, parts.grid, due.shares, struck, size, now.active)
+    for gauge in range(FIRST_NODE_GAUGE, len(is_out)):
+        is_out[gauge] |= outside[gauge] == 0 and now.raw[gauge] > 0
     is_vast = shares[TOTAL_GAUGE] > NEARLY_ALL * due.mass
     general = plain_outlook(parts, now, due).general if is_vast else np.zeros(0)
+    return _outlook(parts, due, outside, shares, is_out, general)
+
+
+@kernel
+def _outlook(
+    parts: Parts, due: Due, outside: Floats, struck: Floats, is_out: Flags, general: Floats
+) -> Outlook:
     record = due.factors.mean, parts.absence.presence, parts.step_noise.spread
-    given = outside, shares, is_out, due.noise, due.mass, general
+    given = outside, struck, is_out, due.noise, due.mass, general
     return foresee(parts.gauges, parts.seats.sorts, record, *given)
 
 
 @kernel
 def look_at(parts: Parts, now: Latest, due: Due, seen: Outlook, struck: Flags, held: int) -> Look:
     """Changes nothing in the parts, so it may be asked again with more cells struck."""
-    noise, pairs, spans = due.noise, parts.pairs, now.timing.spans
+    noise, pairs, spans = due.noise, parts.pairs, parts.timing.spans
     for gauge in range(FIRST_NODE_GAUGE):
         seen.is_held[gauge] |= held >> gauge & 1 > 0
     gates, general = gates_of(parts.step_noise, seen), seen.general[TOTAL_GAUGE]
@@ -78,14 +86,15 @@ def look_at(parts: Parts, now: Latest, due: Due, seen: Outlook, struck: Flags, h
     standing = standing_of(parts.seats, seen, bands.known[-1], due.factors.errand)
     cells = now.counts, due.shares, pairs.noisiness, pairs.memory, struck
     terms = noise.quantum, in_quanta(general, noise.quantum), noise.terms, noise.spreads
-    fit = fit_of(now.grid, *cells, standing, *terms)
+    fit = fit_of(parts.grid, *cells, standing, *terms)
     seen.readings[MISFIT_GAUGE] = fit.misfit
     record = parts.seats.sorts, parts.gauges.memory, parts.absence.presence, parts.step_noise.spread
     residuals = residuals_of(parts.steps, seen, bands.lenient[-1], *record, noise.quantum)
     variances = variances_of(parts.step_noise, parts.pooled, seen.counting, residuals.groups, spans)
-    terms_of_steps = variances, parts.step_noise.spread, seen, spans, now.missed, now.min_effect
+    terms_of_steps = variances, parts.step_noise.spread, seen, spans, now.missed, parts.min_effect
     strides = weigh(parts.steps, residuals, *terms_of_steps)
-    crosses = blocks.search(parts.blocks, now.grid, fit, len(parts.seats.by_column), noise.square)
+    width = len(parts.seats.by_column)
+    crosses = blocks.search(parts.blocks, now.built_for, parts.grid, fit, width, noise.square)
     bits = np.concatenate((strides.leaders.ravel(), crosses.nats)) / math.log(2)
     by_gauge = residuals, variances, strides
     return Look(struck, held, seen, gates, bands, fit, *by_gauge, crosses, bits, general)

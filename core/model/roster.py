@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowshift.core.data.arrays import Flags, Floats, Ints, Longs, Singles, kernel, vector_kernel
-from flowshift.core.data.grid import Grid
+from flowshift.core.data.grid import Grid, products
 from flowshift.core.data.packing import Saved
 from flowshift.core.data.pair_table import PairTable
 
@@ -57,9 +57,7 @@ class Roster(Saved):
         for side in self._sides:
             side.columns.add("gauge", np.int32)  # of its flow; 0 without a seat
         self.sorts: Sorts = np.array([TOTAL, PAIRS, MISFIT], np.int8)
-        self.names: list[
-            str
-        ] = []  # by seat, so that a seat outlasts the pair table's memory of a node
+        self.names: list[str] = []  # by seat, which outlasts the pair table's memory of its node
         self.merit: Floats = np.zeros(FIRST_NODE_GAUGE)
         self.usual_active = 0.0
 
@@ -164,6 +162,15 @@ def shares_in(
             by_column[0, columns[pair]] += shares[pair]
             by_column[1, columns[pair]] += chance
     return _read(seats, by_row, by_column)
+
+
+@kernel
+def cells_under(seats: Seats, grid: Grid, gauges: Longs) -> Flags:
+    """The pairs of these gauges' nodes."""
+    is_other = np.ones(len(seats.sorts))
+    for gauge in gauges:
+        is_other[gauge] = 0
+    return products(grid, *by_node(seats, is_other)) == 0
 
 
 @kernel

@@ -69,6 +69,7 @@ class Routine(Saved):
         self.current: Floats = np.zeros((0, slots.AT_HAND, FIRST_NODE_GAUGE))
         self.run: Floats = np.zeros(FIRST_NODE_GAUGE)  # periods in a row over it, or under it
         self._cycles: list[Cycle] | None = None
+        self._at_hand: Cycles | None = None
         self.leeway, self.is_day_off = NO_LEEWAY, False  # or beside one
         self._new_day, self._week = NO_LEEWAY, -1  # its leeway, and the weekly slot's visit
 
@@ -82,7 +83,7 @@ class Routine(Saved):
         return self.leeway[0] > 1
 
     def enter(self, moment: Moment) -> Cycles:
-        """Move on to the period's slots."""
+        """Move on to the period's slots. Returns the same tuple for as long as it holds."""
         places = moment.places
         if (cycles := [place.cycle for place in places]) != self._cycles:
             self._use(cycles)
@@ -94,19 +95,23 @@ class Routine(Saved):
         self.is_day_off = moment.day != ORDINARY
         only = week if self.leeway == FIRST_WEEKEND else -1  # or it would excuse working days
         for number, (key, place) in enumerate(zip(self._keys, places, strict=True)):
-            if (last := self.visits[key]) != place.visit:
+            if (visit := self.visits[key]) != place.visit:
                 cycle, current = place.cycle, self.current[number]
                 is_daily = cycle.name == "daily"
                 is_wide = moment.day == HOLIDAY if cycle.name == "weekly" else is_daily
                 reach = cycle.slots // 2 if is_wide and self.is_unfamiliar else cycle.reach
                 state = self.tables[key], self.turns[key], current
-                left = last % cycle.slots if last >= 0 else -1
+                left = visit % cycle.slots if visit >= 0 else -1
                 slots.move(*state, left, place.slot, reach, DAILY_FADE if is_daily else FADE)
                 if number < moment.main and place.slot < left:
                     slots.keep_shape(self.tables[key])
                 self.visits[key] = place.visit
             self._places[number, 2] = place.offset
-        return Cycles(self.current, self.run, self._places, moment.main, only, self.leeway)
+        last = self._at_hand
+        if not (last and last.current is self.current and last.leeway == self.leeway):
+            last = Cycles(self.current, self.run, self._places, moment.main, only, self.leeway)
+        self._at_hand = last
+        return last
 
     def rhythm(self) -> str | None:
         """The cycle that matters most, if any does."""
@@ -133,7 +138,7 @@ class Routine(Saved):
     def _use(self, cycles: list[Cycle]) -> None:
         self._cycles, self._keys = cycles, [f"{cycle.name}/{cycle.slots}" for cycle in cycles]
         self._places = np.array([(c.slots, c.periods, 0.0) for c in cycles]).reshape(-1, 3)
-        self._new_day, self._week = NO_LEEWAY, -1
+        self._new_day, self._week, self._at_hand = NO_LEEWAY, -1, None
         if self._keys == list(self.visits):
             return
         self.visits = dict.fromkeys(self._keys, -1)
