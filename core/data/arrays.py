@@ -24,8 +24,17 @@ def kernel(function: Function) -> Function:
 
 
 def vector_kernel(function: Function) -> Function:
-    """As `kernel`, but sums may be reordered and values must be finite, so that loops vectorise."""
-    return _compiled(function, fastmath=True)
+    """As `kernel`, but values must be finite, so that loops vectorise.
+
+    Nothing is reordered or fused but by `grid.plus`. The last bits would then depend on the
+    processor, and on whether the code came from the cache, and a marginal alert with them.
+    """
+    return _compiled(function, fastmath={"nnan", "ninf", "nsz"})
+
+
+def reordered(function: Function) -> Function:
+    """As `vector_kernel`, but its additions may be made in any order."""
+    return _compiled(function, fastmath={"nnan", "ninf", "nsz", "reassoc"})
 
 
 def shared_with_kernels(function: Function) -> Function:
@@ -36,7 +45,7 @@ def shared_with_kernels(function: Function) -> Function:
     return function
 
 
-def _compiled(function: Function, fastmath: bool) -> Function:
+def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
     from numba import njit  # deferred, so that the array types cost no numba import
 
     options = {

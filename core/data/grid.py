@@ -2,13 +2,20 @@
 
 import numpy as np
 
-from flowshift.core.data.arrays import Ids, Singles, kernel, vector_kernel
+from flowshift.core.data.arrays import Ids, Singles, kernel, reordered, vector_kernel
 
 ROWS, COLUMNS = 0, 1
 
 # Each pair's row and column, and where each run of pairs with one row starts. Any order works,
 # but long runs are fast.
 Grid = tuple[Ids, Ids, Ids]
+
+
+@reordered
+def plus(total: float, term: np.float32) -> float:
+    """For sums that vectorise. A double holds one of singles exactly, or so nearly that the order
+    of the terms does not show."""
+    return total + float(np.float64(term))
 
 
 @kernel
@@ -31,9 +38,9 @@ def add_totals(grid: Grid, axis: int, values: Singles, totals: Singles) -> None:
             totals[columns[pair]] += values[pair]
         return
     for run in range(len(starts) - 1):
-        total = np.float32(0)
+        total = 0.0
         for pair in range(starts[run], starts[run + 1]):
-            total += values[pair]
+            total = plus(total, values[pair])
         totals[rows[starts[run]]] += total
 
 
@@ -41,6 +48,9 @@ def add_totals(grid: Grid, axis: int, values: Singles, totals: Singles) -> None:
 def add_products(grid: Grid, axis: int, values: Singles, across: Singles, totals: Singles) -> None:
     """As `add_totals`, each value multiplied by its node's entry in `across`, on the other axis."""
     rows, columns, starts = grid
+    if axis == ROWS and is_all_ones(across):
+        add_totals(grid, axis, values, totals)
+        return
     for run in range(len(starts) - 1):
         row = rows[starts[run]]
         if axis == COLUMNS:
@@ -48,9 +58,9 @@ def add_products(grid: Grid, axis: int, values: Singles, across: Singles, totals
             for pair in range(starts[run], starts[run + 1]):
                 totals[columns[pair]] += values[pair] * factor
         else:
-            total = np.float32(0)
+            total = 0.0
             for pair in range(starts[run], starts[run + 1]):
-                total += values[pair] * across[columns[pair]]
+                total = plus(total, values[pair] * across[columns[pair]])
             totals[row] += total
 
 
@@ -63,10 +73,10 @@ def add_two_products(
     for run in range(len(starts) - 1):
         row = rows[starts[run]]
         if axis == ROWS:
-            first_total = second_total = np.float32(0)
+            first_total = second_total = 0.0
             for pair in range(starts[run], starts[run + 1]):
-                first_total += first[pair] * across[columns[pair]]
-                second_total += second[pair] * across[columns[pair]]
+                first_total = plus(first_total, first[pair] * across[columns[pair]])
+                second_total = plus(second_total, second[pair] * across[columns[pair]])
             totals[0, row] += first_total
             totals[1, row] += second_total
         elif across[row] > 1e-6:
@@ -96,19 +106,28 @@ def node_totals(grid: Grid, axis: int, size: int, first: Singles, second: Single
 def products(grid: Grid, by_row: Singles, by_column: Singles) -> Singles:
     """For each pair, its row's value times its column's."""
     rows, columns, starts = grid
-    result = np.empty(len(rows), np.float32)
+    result, is_by_row = np.empty(len(rows), np.float32), is_all_ones(by_column)
     for run in range(len(starts) - 1):
         factor = by_row[rows[starts[run]]]
         for pair in range(starts[run], starts[run + 1]):
-            result[pair] = factor * by_column[columns[pair]]
+            result[pair] = factor if is_by_row else factor * by_column[columns[pair]]
     return result
+
+
+@vector_kernel
+def is_all_ones(factors: Singles) -> bool:
+    """As most are. Looking them up for each pair would be the slow part."""
+    others = 0
+    for node in range(len(factors)):
+        others += factors[node] != 1
+    return not others
 
 
 @vector_kernel
 def total_of(values: Singles) -> float:
     total = 0.0
     for index in range(len(values)):
-        total += values[index]
+        total = plus(total, values[index])
     return total
 
 

@@ -27,6 +27,7 @@ RECENT = 8  # periods kept whole, so a change can be dated this far back
 OWN = ("row", "column", "sightings", "recent", "settled")
 SPARE_PAIRS = 20_000
 PAIRS_PER_ACTIVE_PAIR = 12
+_NOWHERE = np.uint32(2**32 - 1)
 
 
 class Nodes(Saved):
@@ -234,7 +235,7 @@ class PairTable(Saved):
             flows = self.forgotten.joined(flows, forgotten_counts)
         return flows.lined_up()
 
-    def _enter_new(self, flows: Flows, new: Longs) -> None:
+    def _enter_new(self, flows: Flows, new: Ids) -> None:
         rows = self.sources.admit(flows.sources, flows.rows[new]).astype(np.int64)
         columns = self.targets.admit(flows.targets, flows.columns[new])
         keys, owners = np.unique(rows << 32 | columns, return_inverse=True)
@@ -317,45 +318,66 @@ def _enter_known(
     grid: Grid,
     counts: Floats,
     shape: tuple[int, int],
-) -> Longs:
-    """Add up the flows of known pairs. Returns where the others are.
+) -> Ids:
+    """Add up the flows of known pairs. Returns where the others are."""
+    (rows, columns, _), new_count = grid, 0
+    places = _places_by_row(source_ids, target_ids, given_rows, given_columns, grid, shape)
+    for k, place in enumerate(places):
+        if place != _NOWHERE:
+            counts[place] += given_counts[k]
+        elif given_counts[k]:
+            row, column = source_ids[given_rows[k]], target_ids[given_columns[k]]
+            found = buckets[_bucket(buckets, rows, columns, row, column)]
+            if found:
+                counts[found - 1] += given_counts[k]
+            else:
+                places[new_count] = k
+                new_count += 1
+    return places[:new_count]
 
-    Flows mostly come row by row. So when a row first comes its pairs are laid out by column, and
-    only what is not found there needs the hash table.
+
+@kernel
+def _places_by_row(
+    source_ids: Ints,
+    target_ids: Ints,
+    given_rows: Ints,
+    given_columns: Ints,
+    grid: Grid,
+    shape: tuple[int, int],
+) -> Ids:
+    """Where each flow's pair is, if that is quick to find.
+
+    Flows mostly come row by row. So when a row first comes, its pairs are laid out by column.
     """
     rows, columns, starts = grid
-    # Each has a last entry for the id -1.
-    runs, by_column = np.full(shape[0] + 1, -1), np.zeros(shape[1] + 1, np.uint32)
+    # Each has a first entry for the id -1.
+    runs, by_column = np.full(shape[0] + 1, -1), np.full(shape[1] + 1, _NOWHERE)
     for run in range(len(starts) - 2, -1, -1):
-        runs[rows[starts[run]]] = run
-    new = np.empty(len(given_counts), np.int64)
-    new_count, given_row, row = 0, -1, -1
-    for k in range(len(given_counts)):
-        if given_rows[k] != given_row:
-            given_row = given_rows[k]
-            row = source_ids[given_row]
-            run, runs[row] = runs[row], -1
-            for pair in range(starts[run], starts[run + 1] if run >= 0 else starts[run]):
-                by_column[columns[pair]] = pair
-        column = target_ids[np.uint32(given_columns[k])]
-        near = by_column[column]
-        if len(rows) and rows[near] == row and columns[near] == column:
-            counts[near] += given_counts[k]
-        elif given_counts[k]:
-            pair = buckets[_bucket(buckets, rows, columns, row, column)] - 1
-            if pair < 0:
-                new[new_count] = k
-                new_count += 1
-            else:
-                counts[pair] += given_counts[k]
-    return new[:new_count]
+        runs[rows[starts[run]] + 1] = run
+    places, k, size = np.empty(len(given_rows), np.uint32), np.uint64(0), np.uint64(len(given_rows))
+    while k < size:
+        given = given_rows[k]
+        run, runs[source_ids[given] + 1] = runs[source_ids[given] + 1], -1
+        first, end = (starts[run], starts[run + 1]) if run >= 0 else (_NOWHERE, _NOWHERE)
+        for pair in range(first, end):
+            by_column[np.uint32(columns[pair] + 1)] = pair
+        while k < size and given_rows[k] == given:
+            place = by_column[np.uint32(target_ids[np.uint32(given_columns[k])] + 1)]
+            places[k] = place if first <= place < end else _NOWHERE
+            k += np.uint64(1)
+    return places
 
 
 @vector_kernel
 def _tally(counts: Floats, sightings: Singles) -> tuple[float, int]:
-    total, active = 0.0, 0
+    active = 0
     for pair in range(len(counts)):
-        total += counts[pair]
         sightings[pair] = max(f32(0.98) * sightings[pair] + f32(counts[pair] > 0), f32(1e-20))
         active += counts[pair] > 0
-    return total, active
+    # Four sums, in an order that is fixed, take a quarter of the time of one.
+    first = second = third = fourth = 0.0
+    whole = len(counts) // 4 * 4
+    for pair in range(0, whole, 4):
+        first, second = first + counts[pair], second + counts[pair + 1]
+        third, fourth = third + counts[pair + 2], fourth + counts[pair + 3]
+    return first + second + third + fourth + counts[whole:].sum(), active

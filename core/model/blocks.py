@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowshift.core.data.arrays import Floats, Ids, Singles, f32, vector_kernel
-from flowshift.core.data.grid import Grid, copy_into, run_starts
+from flowshift.core.data.grid import Grid, copy_into, plus, run_starts
 from flowshift.core.data.packing import Saved
 from flowshift.core.data.pair_table import PairTable
 from flowshift.core.model.fit import BySide, Fit
@@ -67,31 +67,31 @@ def search(so_far: Built, periods: int, grid: Grid, fit: Fit, width: int, square
     fade = f32(FADE)
     # Stretched, the faded sums have a variance equal to their mean, as counts do.
     stretch = (1 + fade) / (1 + fade ** (min(periods, 200) + 1))
-    agreement = now = before = total = squares = f32(0)
-    strayed = due_to_stray = f32(100)
+    agreement = now = before = total = squares = 0.0
+    strayed = due_to_stray = 100.0
     for pair in range(len(observed)):
         latest, weight = observed[pair] - expected[pair], f32(1) / (expected[pair] + f32(1))
         earlier = trust[pair] * excess[pair]
-        agreement += weight * latest * earlier
-        now += weight * latest * latest
-        before += weight * earlier * earlier
-        total += expected[pair]
-        squares += expected[pair] * expected[pair]
+        agreement = plus(agreement, weight * latest * earlier)
+        now = plus(now, weight * latest * latest)
+        before = plus(before, weight * earlier * earlier)
+        total = plus(total, expected[pair])
+        squares = plus(squares, expected[pair] * expected[pair])
         # Fading would end in subnormal numbers, which are very slow.
         gap, mean = fade * earlier + latest, fade * trust[pair] * due[pair] + expected[pair]
         built[0, pair] = gap if abs(gap) > f32(1e-12) else f32(0)
         built[1, pair] = mean if mean > f32(1e-12) else f32(0)
         weight = f32(stretch) / (f32(stretch) * mean + f32(1))
-        strayed += weight * f32(stretch) * gap * gap
-        due_to_stray += weight * mean
+        strayed = plus(strayed, weight * f32(stretch) * gap * gap)
+        due_to_stray = plus(due_to_stray, weight * mean)
     # Where pairs have strayed further all round than they should, the forecast is at fault.
-    stretch /= min(max(float(strayed / due_to_stray), 1.0), STRAYED)
+    stretch /= min(max(strayed / due_to_stray, 1.0), STRAYED)
     all_observed, all_expected = np.empty_like(observed), np.empty_like(observed)
     for pair in range(len(observed)):
         all_expected[pair] = f32(stretch) * built[1, pair]
         all_observed[pair] = max(all_expected[pair] + f32(stretch) * built[0, pair], f32(0))
 
-    curve = min(square * float(squares) / (float(total) + 1e-9), 0.95)
+    curve = min(square * squares / (total + 1e-9), 0.95)
     counts = observed, expected, all_observed, all_expected
     few, (seen, due, all_seen, all_due), rows, columns = _live(grid, counts, len(direction), width)
     start = _taken(direction, rows)
@@ -111,7 +111,7 @@ def search(so_far: Built, periods: int, grid: Grid, fit: Fit, width: int, square
     naming = math.log(len(strays))
     # What one whole node would explain is left to its gauge, which knows that node's noise.
     nats = np.array([sudden[0] - sudden[1], slow[0] - slow[1], tail - naming, cut - naming])
-    lean = float(agreement) / math.sqrt((now + 100.0) * (before + 100.0))
+    lean = agreement / math.sqrt((now + 100.0) * (before + 100.0))
     return Crosses(nats, sides, (pair, fallen), built, _placed(start, rows, height), lean)
 
 

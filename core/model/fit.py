@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowshift.core.data.arrays import Flags, Floats, Singles, f32, vector_kernel
-from flowshift.core.data.grid import COLUMNS, ROWS, Grid, add_products, node_totals, products
+from flowshift.core.data.grid import COLUMNS, ROWS, Grid, add_products, node_totals, plus, products
 
 BySide = tuple[Singles, Singles]
 
@@ -101,7 +101,7 @@ def fit_of(
     is_taught = products(grid, *standing)
     counts, weight = np.empty_like(shares), np.empty_like(shares)
     observed, expected = np.empty_like(shares), np.empty_like(shares)
-    distance = noise = f32(0)
+    distance = noise = 0.0
     per_quantum = 1 / quantum
     for pair in range(len(shares)):
         counts[pair] = f32(min(raw[pair] * per_quantum, LARGEST))
@@ -110,8 +110,8 @@ def fit_of(
         count, mean = counts[pair], f32(size) * shares[pair]
         usual, unsure = dispersion(mean, terms), doubt(noisiness[pair], memory[pair])
         known = is_taught[pair] / doubt(f32(0), memory[pair])
-        distance += known * (np.sqrt(count) - np.sqrt(mean)) ** 2
-        noise += known * root_noise(mean, usual)
+        distance = plus(distance, known * (np.sqrt(count) - np.sqrt(mean)) ** 2)
+        noise = plus(noise, known * root_noise(mean, usual))
         limit = REACH * np.sqrt(unsure * usual * mean + f32(1))
         per_count = is_taught[pair] / (unsure * usual)
         clipped = min(max(count, f32(0.5) * mean - limit), f32(2) * mean + limit)
@@ -146,7 +146,7 @@ def fit_of(
         observed[pair] = max(
             expected[pair] + deviation * min(max(strays[pair], -REACH), REACH), f32(0)
         )
-    misfit = (float(distance) + 1) / (float(noise) + 1)
+    misfit = (distance + 1) / (noise + 1)
     effects = row_effects, column_effects
     return Fit(
         size, counts, is_taught, effects, trust, weight, observed, expected, strays, misfit, sums

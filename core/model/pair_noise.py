@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowshift.core.data.arrays import Flags, Floats, Singles, f32, kernel, vector_kernel
+from flowshift.core.data.grid import plus
 from flowshift.core.model.fit import CLIP, LARGEST, OWN_RECORD, Fit, dispersion, doubt
 
 STEADIEST = 0.3  # of a Poisson count's variance; below it, a handful of counts would alert
@@ -102,7 +103,7 @@ def _smallest_step(counts: Floats, earlier: Floats, struck: Flags) -> float:
 @vector_kernel
 def _moments(seen: Fit, memory: Singles, noisiness: Singles, terms: Singles, rate: float) -> Floats:
     counts, expected, weights, trust = seen.counts, seen.expected, seen.weight, seen.trust
-    first = second = third = errors = scaled_errors = f32(0)
+    first = second = third = errors = scaled_errors = 0.0
     for pair in range(len(counts)):
         mean = expected[pair] / weights[pair]
         per_count = dispersion(mean, terms)
@@ -110,15 +111,15 @@ def _moments(seen: Fit, memory: Singles, noisiness: Singles, terms: Singles, rat
         error = (counts[pair] - mean) ** 2 * own / doubt(noisiness[pair], memory[pair])
         error = min(error, CLIP * CLIP * (usual * own + f32(1)))
         weight = trust[pair] * mean / (per_count * (usual + usual + f32(1)))
-        first += weight
-        second += weight * mean
-        third += weight * mean * mean
-        errors += weight * error / (own * mean + f32(1e-10))
-        scaled_errors += weight * error / own
+        first = plus(first, weight)
+        second = plus(second, weight * mean)
+        third = plus(third, weight * mean * mean)
+        errors = plus(errors, weight * error / (own * mean + f32(1e-10)))
+        scaled_errors = plus(scaled_errors, weight * error / own)
         # A pair that is mostly zero has too few counts to have a record of its own.
         seen = (error - usual) / (usual + f32(4) / (usual + f32(1)))
         noisiness[pair] += f32(rate) * trust[pair] * (seen - noisiness[pair])
-    return np.array([first, second, third, errors, scaled_errors], np.float64)
+    return np.array([first, second, third, errors, scaled_errors])
 
 
 @vector_kernel

@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from flowshift.core.data.arrays import Floats, Singles, f32, kernel, vector_kernel
-from flowshift.core.data.grid import COLUMNS, ROWS, Grid, add_products, node_totals, products
+from flowshift.core.data.grid import (
+    COLUMNS,
+    ROWS,
+    Grid,
+    add_products,
+    is_all_ones,
+    node_totals,
+    plus,
+    products,
+)
 from flowshift.core.data.packing import Saved
 from flowshift.core.data.pair_table import PairTable
 from flowshift.core.model.fit import CLIP, BySide, Fit, dispersion
@@ -157,18 +166,18 @@ def _with_rhythms(
 ) -> tuple[Singles, BySide, float]:
     """A column takes only the part of its rhythm that its rows do not already give it."""
     own, given = by_column.copy(), np.zeros_like(by_column)
-    if (by_row != 1).any():
+    if not is_all_ones(by_row):
         own[:] = 0
         add_products(grid, COLUMNS, level, np.sign(by_row), own)  # but for rows that are away
         add_products(grid, COLUMNS, level, by_row, given)
         for column in range(len(own)):
             rest = (own[column] + f32(1e-20)) / (given[column] + f32(1e-20))
             own[column] = by_column[column] * min(rest, f32(4))
-    shares, mass = products(grid, by_row, own), f32(0)
+    shares, mass = products(grid, by_row, own), 0.0
     for pair in range(len(level)):
         shares[pair] *= level[pair]
-        mass += shares[pair]
-    return shares, (by_row, own), float(mass)
+        mass = plus(mass, shares[pair])
+    return shares, (by_row, own), mass
 
 
 @vector_kernel
@@ -230,7 +239,7 @@ def _follow_phase(
     """Deviations are from a slow mean, since a level that chases a rhythm would hide it."""
     level, base, deviation = pairs.level, pairs.base, pairs.deviation
     expected, is_taught, lump = seen.expected, seen.is_taught, f32(1 / seen.size)
-    agreement = weights = f32(0)
+    agreement = weights = 0.0
     for pair in range(len(deviation)):
         share, slow, before = shares[pair], base[pair], earlier[pair]
         is_near = (slow > 0) & (abs(before - slow) < LEAP * (min(slow, before) + f32(3) * lump))
@@ -238,11 +247,11 @@ def _follow_phase(
         weight = taught * (expected[pair] / (expected[pair] + f32(10))) ** 2
         # Against the level, or a trend would pass for a rhythm.
         surplus = min((share - before) / (before + lump), f32(2))
-        agreement += weight * min(deviation[pair], f32(1)) * surplus
-        weights += weight
+        agreement = plus(agreement, weight * min(deviation[pair], f32(1)) * surplus)
+        weights = plus(weights, weight)
         now = min(max((share - slow) / (slow + lump), f32(-1)), f32(10))
         mean = deviation[pair] + rate * taught * (now - deviation[pair])
         deviation[pair] = mean if abs(mean) > f32(1e-8) else f32(0)
         slow += slow_rate * taught * (share - slow)
         base[pair] = slow if is_near & (slow > f32(1e-16)) else level[pair]
-    return float(agreement), float(weights)
+    return agreement, weights

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from flowshift.core.data.arrays import Flags, Floats, Singles, kernel, vector_kernel
+from flowshift.core.data.arrays import Flags, Floats, Singles, f32, kernel, vector_kernel
 from flowshift.core.data.grid import (
     COLUMNS,
     ROWS,
@@ -16,6 +16,7 @@ from flowshift.core.data.grid import (
     add_products,
     add_two_products,
     node_totals,
+    plus,
     total_of,
 )
 
@@ -74,7 +75,7 @@ def best_cross(
     """
     height = len(direction)
     residuals = np.empty(len(observed), np.float32)
-    floor = np.float32(background + 0.5)
+    floor = f32(background + 0.5)
     for pair in range(len(observed)):
         residuals[pair] = (observed[pair] - expected[pair]) / np.sqrt(expected[pair] + floor)
     row_totals = node_totals(grid, ROWS, height, observed, expected)
@@ -136,21 +137,23 @@ def _lean_to_loud_rows(
     loud = np.zeros(len(direction), np.float32)
     rows, _, starts = grid
     for run in range(len(starts) - 1):
-        total = np.float32(0)
+        total = 0.0
         for pair in range(starts[run], starts[run + 1]):
-            total += residuals[pair] * residuals[pair]
+            total = plus(total, residuals[pair] * residuals[pair])
         loud[rows[starts[run]]] += total
-    loudest, power = np.float32(1e-20), total_of(loud)
+    loudest, power = f32(1e-20), total_of(loud)
     for row in range(len(loud)):
         loudest = max(loudest, loud[row])
-    squares = agreement = 1e-20
+    squares = agreement = 0.0
     for row in range(len(loud)):
-        loud[row] = (loud[row] / loudest) ** 4
+        share = loud[row] / loudest
+        share *= share if share > f32(1e-3) else f32(0)  # subnormal numbers are very slow
         # The uneven factor keeps a perfectly symmetric block from cancelling its own start.
-        loud[row] *= (1 if totals[0, row] > totals[1, row] else -1) * (1 + 1e-4 / (1 + row))
-        squares += loud[row] * loud[row]
-        agreement += loud[row] * direction[row]
-    step = math.copysign(0.5, agreement) / math.sqrt(squares)
+        share *= share * (f32(1) + f32(1e-4) / f32(1 + row))
+        loud[row] = share if totals[0, row] > totals[1, row] else -share
+        squares = plus(squares, loud[row] * loud[row])
+        agreement = plus(agreement, loud[row] * direction[row])
+    step = f32((0.5 if agreement >= 0 else -0.5) / math.sqrt(squares + 1e-20))
     for row in range(len(loud)):
         direction[row] += step * loud[row]
     return power
@@ -163,11 +166,12 @@ def _project(
     """Returns the square of the result's length, which is then made 1."""
     result[:] = shift * total_of(vector)
     add_products(grid, axis, residuals, vector, result)
-    squares = 1e-30
+    squares = 0.0
     for node in range(len(result)):
-        squares += np.float64(result[node]) ** 2
+        squares = plus(squares, result[node] * result[node])
+    shrink = f32(1 / math.sqrt(squares + 1e-30))
     for node in range(len(result)):
-        result[node] *= 1 / math.sqrt(squares)
+        result[node] *= shrink
     return squares
 
 
@@ -183,16 +187,16 @@ def _two_means(values: Singles) -> Singles:
     size, top, bottom = len(values), values[0], values[0]
     for node in range(size):
         top, bottom = max(top, values[node]), min(bottom, values[node])
-    sign = 1.0 if top >= -bottom else -1.0
-    total = sign * total_of(values)
+    sign = f32(1) if top >= -bottom else f32(-1)
+    total = float(sign) * total_of(values)
     cut = (max(top, -bottom) + total / size) / 2
     sides = np.empty(size, np.float32)
     for _ in range(5):
         above = count = 0.0
         for node in range(size):
-            sides[node] = sign * values[node] > cut
-            above += sides[node] * sign * values[node]
-            count += sides[node]
+            sides[node] = sign * values[node] > f32(cut)
+            above = plus(above, sides[node] * sign * values[node])
+            count = plus(count, sides[node])
         if count == 0 or count == size:
             break
         cut = (above / count + (total - above) / (size - count)) / 2
@@ -247,7 +251,7 @@ def _reassign(
                 - (totals[1, node] - far[1, node]) * (second[1] - second[3])
             )
             odds = min(max(evidence + prior, -20.0), 20.0)
-            chance = 1 / (1 + np.float64(np.exp(np.float32(-odds))))
+            chance = 1 / (1 + np.float64(np.exp(f32(-odds))))
             sides[node] = chance
             placing += chance * (odds - prior) - odds
             product *= chance  # one logarithm serves many nodes
@@ -266,10 +270,10 @@ def _fit_leaves(
     for kind in range(2):
         both = side = other = everything = 0.0
         for node in range(len(sides)):
-            both += np.float64(sides[node]) * far[kind, node]
-            side += np.float64(sides[node]) * totals[kind, node]
-            other += far[kind, node]
-            everything += totals[kind, node]
+            both = plus(both, sides[node] * far[kind, node])
+            side = plus(side, sides[node] * totals[kind, node])
+            other = plus(other, far[kind, node])
+            everything = plus(everything, totals[kind, node])
         sums[kind, 0], sums[kind, 1] = both, max(side - both, 0.0)
         sums[kind, 2], sums[kind, 3] = (
             max(other - both, 0.0),
