@@ -136,7 +136,7 @@ class Detector:
 
     @property
     def last_period(self) -> Period | None:
-        return self._calendar.period() if self.periods else None
+        return self._calendar.latest
 
     @property
     def period_step(self) -> int | None:

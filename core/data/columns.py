@@ -29,12 +29,17 @@ class Columns(Saved, dict[str, NDArray[Any]]):
 
     def grow(self, size: int) -> None:
         if size > self._capacity:
-            self._move(slice(self.size), size + size // 8)
+            self._resize(size + size // 8)
         self._show(size)
 
     def keep(self, entries: Longs) -> None:
-        self._move(entries, self._capacity if 2 * len(entries) > self._capacity else len(entries))
-        self._show(len(entries))
+        size = len(entries)
+        for store in self._stores.values():
+            for array in np.atleast_2d(store):  # in place, to spare a large table's memory
+                array[:size], array[size : self.size] = array.take(entries), 0
+        self._show(size)
+        if 2 * size <= self._capacity:
+            self._resize(size)
 
     @property
     def nbytes(self) -> int:
@@ -49,11 +54,11 @@ class Columns(Saved, dict[str, NDArray[Any]]):
         self._stores = {**state["arrays"]}
         self._show(self._capacity)
 
-    def _move(self, entries: slice | Longs, capacity: int) -> None:
-        for name, store in self._stores.items():
-            kept = store[..., entries] if isinstance(entries, slice) else store.take(entries, -1)
-            self._stores[name] = np.zeros((*store.shape[:-1], capacity), store.dtype)
-            self._stores[name][..., : kept.shape[-1]] = kept
+    def _resize(self, capacity: int) -> None:
+        for name, kept in self.items():
+            store = self._stores[name] = np.zeros((*kept.shape[:-1], capacity), kept.dtype)
+            store[..., : self.size] = kept
+            self[name] = store[..., : self.size]
         self._capacity = capacity
 
     def _show(self, size: int) -> None:

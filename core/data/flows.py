@@ -90,10 +90,11 @@ class Flows:
             raise FlowError(f"the matrix must have two dimensions, not {matrix.ndim}")
         height, width = matrix.shape
         if not is_sparse:
-            rows, columns = _int32(np.indices(matrix.shape, np.int32).reshape(2, -1))
+            rows, columns = np.indices(matrix.shape, np.int32).reshape(2, -1)
             counts = matrix.ravel()
         elif matrix.format == "csr":
-            rows = np.arange(height, dtype=np.int32).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
+            starts = matrix.indptr.astype(np.intp)
+            rows = np.arange(height, dtype=np.int32).repeat(starts[1:] - starts[:-1])
             columns, counts = _int32(matrix.indices), _numbers(matrix.data)
         else:
             pairs = matrix.tocoo()
@@ -130,7 +131,8 @@ class Flows:
     def _checked(self) -> Self:
         counts = self.counts
         # One pass: as integers, negative numbers and NaN are larger than any count.
-        if np.maximum.reduce(counts.view(np.uint64), initial=0) <= _MAX_COUNT_BITS:
+        as_bits = counts.view(np.uint64)
+        if not len(counts) or as_bits[as_bits.argmax()] <= _MAX_COUNT_BITS:
             return self
         if not (is_legal := (counts >= 0) & (counts <= MAX_COUNT)).all():
             bad = int(np.argmin(is_legal))

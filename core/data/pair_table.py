@@ -1,7 +1,7 @@
 """The nodes and pairs that a stream has shown, and their counts in the last few periods."""
 
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Iterable, Sequence
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -47,10 +47,16 @@ class Nodes(Saved):
         """-1 for a name not yet admitted."""
         given = tuple(names)
         if given != self._last_names:
-            known = self._ids.get
-            self._last_ids = np.array([known(name, -1) for name in given], np.int32)
+            ids = map(self._ids.get, given, repeat(-1))
+            self._last_ids = np.fromiter(ids, np.int32, len(given))
             self._last_names = given
         return self._last_ids
+
+    def among(self, names: Iterable[str]) -> Flags:
+        """For each node, whether it has one of these names."""
+        flags = np.zeros(len(self.names), np.bool_)
+        flags[[self._ids[name] for name in names if name in self._ids]] = True
+        return flags
 
     def admit(self, names: Sequence[str], positions: Ints) -> Ints:
         """The ids of `names[positions]`. New ones are numbered by name, whatever their order."""

@@ -37,7 +37,7 @@ def parse_period(value: object) -> Period:
     elif isinstance(value, date):
         if value == value:  # pandas' NaT is a datetime too
             return value
-    elif getattr(getattr(value, "dtype", None), "kind", None) == "M":
+    elif hasattr(value, "dtype") and value.dtype.kind == "M":
         return parse_period(str(value))
     elif hasattr(value, "__index__") and not isinstance(value, bool):
         number: int = value.__index__()

@@ -10,13 +10,19 @@ from flowshift.core.data.periods import instant, instant_in, parse_period
 from flowshift.core.events import Event, Kind, Move, Sample, event_id
 from flowshift.core.explain.expectations import is_expected, is_total_expected
 from flowshift.core.explain.heat_map import heat_map_of
-from flowshift.core.explain.moves import blocks_of, moves_of, nodes_of, rounded, wide_sides
+from flowshift.core.explain.moves import (
+    Ranked,
+    block_of,
+    moves_of,
+    nodes_of,
+    ranked_blocks,
+    rounded,
+)
 from flowshift.core.explain.sentences import change_sentence, reverted_sentence, volume_sentence
 from flowshift.core.explain.severity import Severities, share_moved
-from flowshift.core.model.timing import timing_of
 from flowshift.core.rules import Expected
 from flowshift.core.settings import DetectorSettings
-from flowshift.core.stream.calendar import Calendar, Moment
+from flowshift.core.stream.calendar import Calendar, Moment, default_budget
 from flowshift.core.stream.segmentation import Segmentation
 from flowshift.core.stream.verdict import Alert, Change, Normal, Return, Swing, Verdict
 
@@ -94,9 +100,10 @@ class Announcer(Saved):
         change, swing, rules = verdict.change, verdict.swing, self._in_force()
         found: list[tuple[Event, Change | Swing, bool]] = []
         if change:
-            moves = moves_of(change, self._table)
+            ranked = ranked_blocks(change, self._table)
+            moves = moves_of(ranked, change, self._table)
             is_news = not all(is_expected(rules, *each, change, self._table) for each in moves)
-            event = self._explained(change, verdict.score, [move for move, _ in moves])
+            event = self._explained(change, ranked, verdict.score, [move for move, _ in moves])
             found.append((event, change, is_news))
         if swing:
             move = Move("total", None, None, rounded(swing.observed), rounded(swing.expected))
@@ -107,7 +114,7 @@ class Announcer(Saved):
 
         raised, withheld, severity = [], [], None
         if shares := [share_moved(cause) for _, cause, is_news in found if is_news]:
-            memory = timing_of(moment.length, None).budget
+            memory = default_budget(moment.length)
             severity = self._severities.grade(max(shares), self._table.periods, memory)
         for event, cause, is_news in found:
             incident = cause.escalates.instant if cause.escalates else moment.instant
@@ -160,11 +167,13 @@ class Announcer(Saved):
         """One that release 0.1 raised has none on record."""
         return self.cases.get(self._id_of(alert)) or _Case(alert.instant)
 
-    def _explained(self, change: Change, score: float, moves: list[Move]) -> Event:
+    def _explained(
+        self, change: Change, ranked: list[Ranked], score: float, moves: list[Move]
+    ) -> Event:
         table = self._table
-        blocks = blocks_of(change, table)
-        summary = change_sentence(blocks, wide_sides(change, table), change)
-        nodes, heat_map = nodes_of(change, table), heat_map_of(change, table)
+        blocks = [block_of(each, change, table) for each in ranked]
+        summary = change_sentence(blocks, [each.is_wide for each in ranked], change)
+        nodes, heat_map = nodes_of(ranked, change, table), heat_map_of(change, table)
         evidence = {"blocks": blocks, "nodes": nodes, "heat_map": heat_map, "moves": moves}
         return self._event("change", change.periods, score, summary, **evidence)
 

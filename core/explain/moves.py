@@ -1,5 +1,6 @@
 """What moved in a change: its blocks, and the nodes that mattered."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,6 @@ from flowshift.core.data.arrays import Flags, Floats, Ids, Longs
 from flowshift.core.data.pair_table import PairTable
 from flowshift.core.events import Block, Move, Node
 from flowshift.core.stream.verdict import Change
-from flowshift.core.tree.region import Region
 
 MAX_BLOCKS = 6
 # For each side of a block, which keeps an alert within a Kafka record.
@@ -36,42 +36,46 @@ def rounded(value: float) -> float:
     return float(f"{value:.5g}") if abs(value) < 1e4 else float(round(value))
 
 
-def wide_sides(change: Change, table: PairTable) -> list[list[bool]]:
-    """For each block's sources and targets: whether they are nearly all of those with flows."""
-    pairs = np.flatnonzero(change.observed + change.expected)
-    active = [np.unique(side.ends[pairs]) for side in sides(table)]
-    return [
-        [
-            bool(np.isin(all_, some).mean() >= NEARLY_ALL)
-            for all_, some in zip(active, leaf.nodes, strict=True)
-        ]
-        for leaf in change.moved[:MAX_BLOCKS]
-    ]
+class Ranked(NamedTuple):
+    """A block that moved."""
+
+    pairs: Longs  # those with flows
+    support: Floats  # of each
+    nodes: list[list[int]]  # by side, the most telling first
+    is_wide: list[bool]  # by side: whether it has nearly all the nodes with flows
 
 
-def blocks_of(change: Change, table: PairTable) -> list[Block]:
-    blocks = []
+def ranked_blocks(change: Change, table: PairTable) -> list[Ranked]:
+    flow, ranked = change.observed + change.expected, []
+    active = [np.bincount(side.ends, flow, len(side.names)) > 0 for side in sides(table)]
     for leaf in change.moved[:MAX_BLOCKS]:
-        pairs = _flowing(change, leaf)
+        # Pairs that are only remembered would pad the block with their nodes.
+        size = flow[leaf.pairs]
+        pairs = leaf.pairs[size > 1e-3 * size.sum() / max(len(size), 1)]
         support = support_of(change, pairs)
-        sources, targets = (_ranked(side, pairs, support) for side in sides(table))
-        blocks.append(
-            Block(
-                _first_names(table.sources.names, sources),
-                _first_names(table.targets.names, targets),
-                *_amounts(change, pairs),
-                len(sources),
-                len(targets),
-            )
-        )
-    return blocks
+        is_wide = [
+            bool(is_active[nodes].sum() >= NEARLY_ALL * is_active.sum())
+            for is_active, nodes in zip(active, leaf.nodes, strict=True)
+        ]
+        nodes = [_ranked(side, pairs, support) for side in sides(table)]
+        ranked.append(Ranked(pairs, support, nodes, is_wide))
+    return ranked
 
 
-def nodes_of(change: Change, table: PairTable) -> list[Node]:
-    leaves = change.moved[:MAX_BLOCKS]
-    by_leaf = [_flowing(change, leaf) for leaf in leaves]
-    pairs = np.concatenate(by_leaf)
-    support = np.concatenate([support_of(change, each) for each in by_leaf])
+def block_of(block: Ranked, change: Change, table: PairTable) -> Block:
+    sources, targets = block.nodes
+    return Block(
+        _first_names(table.sources.names, sources),
+        _first_names(table.targets.names, targets),
+        *_amounts(change, block.pairs),
+        len(sources),
+        len(targets),
+    )
+
+
+def nodes_of(blocks: Sequence[Ranked], change: Change, table: PairTable) -> list[Node]:
+    pairs = np.concatenate([block.pairs for block in blocks])
+    support = np.concatenate([block.support for block in blocks])
     nodes = []
     for side in sides(table):
         ends = side.ends[pairs]
@@ -87,20 +91,18 @@ def nodes_of(change: Change, table: PairTable) -> list[Node]:
     return sorted((n for n in nodes if n.share > 0), key=lambda n: -n.share)[:MAX_NODES]
 
 
-def moves_of(change: Change, table: PairTable) -> list[tuple[Move, Longs]]:
+def moves_of(
+    blocks: Sequence[Ranked], change: Change, table: PairTable
+) -> list[tuple[Move, Longs]]:
     """Each with its pairs. The whole matrix, which a broad change shows, names nobody."""
     moves = []
-    for leaf, wide in zip(change.moved, wide_sides(change, table), strict=False):
-        pairs = _flowing(change, leaf)
-        support = support_of(change, pairs)
+    for block in blocks:
         sources, targets = (
-            None
-            if is_wide
-            else [side.names[k] for k in _ranked(side, pairs, support)[:MAX_MOVE_NAMES]]
-            for side, is_wide in zip(sides(table), wide, strict=True)
+            None if is_wide else [side.names[k] for k in nodes[:MAX_MOVE_NAMES]]
+            for side, nodes, is_wide in zip(sides(table), block.nodes, block.is_wide, strict=True)
         )
-        expected, observed = _amounts(change, pairs)
-        moves.append((Move("flow", sources, targets, observed, expected), pairs))
+        expected, observed = _amounts(change, block.pairs)
+        moves.append((Move("flow", sources, targets, observed, expected), block.pairs))
     if change.partners:
         (lead, pairs), (axis, observed, expected) = moves[0], change.partners
         sources, targets = (lead.sources, None) if axis == 0 else (None, lead.targets)
@@ -116,13 +118,6 @@ def _first_names(names: list[str], nodes: list[int]) -> list[str]:
     first = [names[node] for node in nodes[:MAX_NAMES]]
     fitting = sum(length <= MAX_CHARACTERS for length in accumulate(map(len, first)))
     return first[: max(fitting, 1)]
-
-
-def _flowing(change: Change, leaf: Region) -> Longs:
-    """Without the pairs that are only remembered, whose nodes would pad the block."""
-    size = change.observed[leaf.pairs] + change.expected[leaf.pairs]
-    flowing: Longs = leaf.pairs[size > 1e-3 * size.sum() / max(len(size), 1)]
-    return flowing
 
 
 def support_of(change: Change, pairs: Longs) -> Floats:

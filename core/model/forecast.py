@@ -11,7 +11,7 @@ from flowshift.core.data.pair_table import RECENT, PairTable
 from flowshift.core.model import absence, gauges, pair_noise, pairs, step_noise, steps
 from flowshift.core.model.blocks import Blocks
 from flowshift.core.model.due import Latest, Parts, due_of, handle_of
-from flowshift.core.model.learning import Lesson, learn, learn_if_quiet
+from flowshift.core.model.learning import Lesson, learn, learn_if_quiet, sum_of_state
 from flowshift.core.model.look import Look, look_at, outlook_of, plain_outlook
 from flowshift.core.model.roster import (
     FIRST_NODE_GAUGE,
@@ -61,8 +61,7 @@ class Forecast(Saved):
     @property
     def is_finite(self) -> bool:
         """A number that is not would pass through every comparison, and raise nothing for good."""
-        arrays = self.gauges.level, self.steps.before, self.step_noise.power, *self.pair_noise[:2]
-        return math.isfinite(self.mass + sum(each.sum() for each in arrays))
+        return math.isfinite(self.mass + sum_of_state(self._handle))
 
     @property
     def caution(self) -> float:

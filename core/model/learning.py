@@ -88,3 +88,10 @@ def _hold_the_unknown(is_held: Flags, memory: Floats, raw: Floats, readings: Flo
         arrived[count] = gauge
         count += memory[gauge] == 0 and raw[gauge] > 0 and readings[gauge] > 0
     return arrived[:count]
+
+
+@kernel
+def sum_of_state(parts: Parts) -> float:
+    """Of the arrays that any other number which is not finite would soon reach."""
+    by_gauge = parts.gauges.level.sum() + parts.steps.before.sum() + parts.step_noise.power.sum()
+    return float(by_gauge + parts.pair_noise.terms.sum() + parts.pair_noise.sums.sum())

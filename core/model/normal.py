@@ -51,7 +51,7 @@ class NormalFlows:
 
 def nodes_named(table: PairTable, names: Sequence[Sequence[str] | None]) -> list[Flags | None]:
     return [
-        None if some is None else np.isin(np.arange(len(side.names)), side.ids(some))
+        None if some is None else side.among(some)
         for side, some in zip((table.sources, table.targets), names, strict=True)
     ]
 

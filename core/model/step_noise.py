@@ -46,7 +46,7 @@ POOLS = 2, SPANS, GROUPS + 1  # the shape of what is typical in each group
 @vector_kernel
 def _variance_of(power: float) -> float:
     """That of a normal variable whose steps one way have this mean fourth power."""
-    return math.sqrt(power / 1.5)
+    return math.sqrt(power * (2 / 3))
 
 
 @vector_kernel
@@ -54,25 +54,26 @@ def variances_of(
     noise: StepNoise, pooled: Floats, counting: Floats, groups: Longs, spans: Floats
 ) -> Floats:
     power, record, spread, scars, _ = noise
-    variances, pools = np.empty_like(power), np.empty_like(record)
+    variances, pools, slow = np.empty_like(power), np.empty_like(record), np.empty_like(record)
     for way in range(2):
-        once, twice, sudden = 1 / SCARS[0, way], 1 / SCARS[1, way], power[way, 0]
+        once, twice = 1 / SCARS[0, way], 1 / SCARS[1, way]
+        for gauge in range(len(record)):
+            slow[gauge] = WANDER * (spread[gauge] - _variance_of(power[way, 0, gauge]))
         for span in range(SPANS):
             settled, averaged = OWN_AFTER * spans[span], 1 / (2 * spans[span] - 1)
-            powers, found = power[way, span], variances[way, span]
-            first, second = scars[0, way, span], scars[1, way, span]
             for gauge in range(len(record)):
                 pools[gauge] = pooled[way, span, groups[gauge]]
             for gauge in range(len(record)):
-                own, borrowed = _variance_of(powers[gauge]), pools[gauge]
+                own, borrowed = _variance_of(power[way, span, gauge]), pools[gauge]
                 if gauge == MISFIT_GAUGE:
                     own = borrowed = MISFIT_SHARE * own
-                found[gauge] = max(
+                scar = max(scars[0, way, span, gauge] * once, scars[1, way, span, gauge] * twice)
+                variances[way, span, gauge] = max(
                     borrowed + (own - borrowed) * record[gauge] / (record[gauge] + settled),
                     BORROWED * borrowed,
                     counting[gauge] * averaged,
-                    WANDER * span * (spread[gauge] - _variance_of(sudden[gauge])),
-                    max(first[gauge] * once, second[gauge] * twice, LEAST) ** 2,
+                    span * slow[gauge],
+                    max(scar, LEAST) ** 2,
                 )
     return variances
 

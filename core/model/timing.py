@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from flowshift.core.data.arrays import Floats
-from flowshift.core.stream.calendar import DAY, HOUR, MINUTE
+from flowshift.core.stream.calendar import DAY, HOUR, MINUTE, default_budget
 
 SPANS = 4
 LONGEST_CALM = 4
-DEFAULT_PERIODS, DEFAULT_TIME = 1000, 30 * DAY  # between false alerts, whichever is rarer
 
 
 class Timing(NamedTuple):
@@ -38,9 +37,9 @@ def timing_of(length: int | None, false_alert_every: int | timedelta | None) -> 
 
     if isinstance(false_alert_every, timedelta):
         time = false_alert_every / timedelta(microseconds=1)
-        budget = periods(10, time) if length else DEFAULT_PERIODS
+        budget = periods(10, time) if length else default_budget(None)
     else:
-        budget = false_alert_every or periods(DEFAULT_PERIODS, DEFAULT_TIME)
+        budget = false_alert_every or default_budget(length)
     return Timing(
         budget=float(budget),
         spans=np.geomspace(1, periods(6, 2 * HOUR), SPANS),

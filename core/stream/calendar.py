@@ -1,9 +1,9 @@
 """How long a stream's periods are, and where each falls in the cycles that people keep."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flowshift.core.data.days_off import ORDINARY, kind_of_day
 from flowshift.core.data.packing import Saved
@@ -13,7 +13,6 @@ from flowshift.core.data.periods import (
     instant,
     instant_in,
     parse_period,
-    parse_zone,
 )
 from flowshift.core.errors import FlowError, LatePeriodError, RepeatedPeriodError
 from flowshift.core.settings import DetectorSettings
@@ -54,13 +53,22 @@ class Moment(NamedTuple):
     turn: int = 0  # periods in the main cycle
     phase: int = 0  # a coarse place in that cycle, for what is too numerous to have slots
     phases: int = 0
+    main: int = 0  # which of the places is in the main cycle
     missed: int = 0  # periods since the last one
     length: int | None = None  # of a period in microseconds, if periods are dated
-    main: int = 0  # which of the places is in the main cycle
     day: int = ORDINARY  # or a holiday, or beside one
     quiet: tuple[str, ...] | None = None  # the patterns of the nodes that are; empty for all
     instant: int = 0
     labels: Sequence[int | str] = ()  # of the last few periods, as JSON values
+
+
+_InCycles = tuple[tuple[Place, ...], int, int, int, int]  # the first fields of a `Moment`
+_NO_CYCLES: _InCycles = (), 0, 0, 0, 0
+
+
+def default_budget(length: int | None) -> float:
+    """The periods of this length between false alerts: 1,000 or 30 days' worth, the more."""
+    return max(1000.0, 30 * DAY / length if length else 0.0)
 
 
 class Calendar(Saved):
@@ -68,12 +76,17 @@ class Calendar(Saved):
 
     def __init__(self, settings: DetectorSettings) -> None:
         self._settings = settings
-        self._zone = parse_zone(settings.timezone) if settings.timezone else None
-        self._windows = [(*each.span(self._zone or UTC), each) for each in settings.quiet]
+        self._zone = settings.zone
+        self._windows = [(*each.span(self._zone), each) for each in settings.quiet]
         self.labels: list[int | str] = []
         self.last = 0  # the latest period's instant
         self.gaps: list[int] = []
         self.pace: int | None = None
+        self.latest: Period | None = None
+
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state)
+        self.latest = self.period() if self.labels else None
 
     def period(self, age: int = 0) -> Period:
         return parse_period(self.labels[-1 - age])
@@ -90,16 +103,10 @@ class Calendar(Saved):
                 raise LatePeriodError(
                     f"period {format_period(period)} is out of order after {last}"
                 )
-            self.gaps.append(now - self.last)
+            self._keep_pace(now - self.last)
         self.labels.append(format_period(period))
-        self.last, self._latest = now, period
-        del self.labels[:-REMEMBERED], self.gaps[:-REMEMBERED]
-        if self.gaps:
-            # A low quantile, since missing periods leave long gaps. A quiet night of them must not
-            # lengthen the step; only a run of even gaps does.
-            gaps = sorted(self.gaps)
-            low, is_even = gaps[len(gaps) // 4], gaps[-1] < 1.2 * gaps[0]
-            self.pace = low if is_even else min(low, self.pace or low)
+        self.last, self.latest = now, period
+        del self.labels[:-REMEMBERED]
 
     @property
     def step(self) -> int | None:
@@ -111,22 +118,36 @@ class Calendar(Saved):
 
     def moment(self, sent_at: float | None = None) -> Moment:
         """Of the period that `advance` took last."""
-        place, day, holidays = self._place(self._latest), ORDINARY, self._settings.holidays
-        if holidays and place.length and place.length <= DAY + HOUR:
-            time = self._wall_time(self._latest)
-            day = kind_of_day(holidays, (time if place.length <= DAY / 2 else _day(time)).date())
-        quiet = self._quiet(place.length or 1, sent_at) if self._windows else None
-        return Moment(*place[:-4], day, quiet, self.last, self.labels)
+        period, step, holidays = self.latest, self.step, self._settings.holidays
+        assert period is not None
+        cycles = self._cycles(period, step) if step else _NO_CYCLES
+        missed = max(round(self.gaps[-1] / step) - 1, 0) if step and self.gaps else 0
+        length, day = None if isinstance(period, int) else step, ORDINARY
+        if holidays and length and length <= DAY + HOUR:
+            time = self._wall_time(period)
+            day = kind_of_day(holidays, (time if length <= DAY / 2 else _day(time)).date())
+        quiet = self._quiet(period, length or 1, sent_at) if self._windows else None
+        return Moment(*cycles, missed, length, day, quiet, self.last, self.labels)
 
     def clock_offset(self) -> int:
         """How far the clock that cycles follow is ahead of UTC, in the latest period."""
         period = self.period()
         return 0 if isinstance(period, int) else instant(self._wall_time(period)) - self.last
 
-    def _quiet(self, length: int, sent_at: float | None) -> tuple[str, ...] | None:
+    def _keep_pace(self, gap: int) -> None:
+        """A low quantile, since missing periods leave long gaps. A quiet night of them must not
+        lengthen the step; only a run of even gaps does."""
+        self.gaps.append(gap)
+        if len(self.gaps) > REMEMBERED and self.gaps.pop(0) == gap:
+            return
+        gaps = sorted(self.gaps)
+        low, is_even = gaps[len(gaps) // 4], gaps[-1] < 1.2 * gaps[0]
+        self.pace = low if is_even else min(low, self.pace or low)
+
+    def _quiet(self, period: Period, length: int, sent_at: float | None) -> tuple[str, ...] | None:
         """A period is quiet if any of it lies in a window."""
-        begins = instant_in(self._zone or UTC, self._latest)
-        is_numbered = isinstance(self._latest, int)
+        begins = instant_in(self._zone, period)
+        is_numbered = isinstance(period, int)
         # By whether a window is in numbers: the period's own span, or when it was sent.
         spans = {is_numbered: (begins, begins + length)}
         if is_numbered and sent_at:
@@ -146,27 +167,19 @@ class Calendar(Saved):
         assert not isinstance(period, int)
         if not isinstance(period, datetime):
             return datetime(period.year, period.month, period.day)
-        if period.tzinfo and self._zone and 1 < period.year < 9999:
+        if period.tzinfo and self._settings.timezone and 1 < period.year < 9999:
             period = period.astimezone(self._zone)
         return period.replace(tzinfo=None) if period.tzinfo else period
 
-    def _place(self, period: Period) -> Moment:
-        if (step := self.step) is None:
-            return Moment()
-        missed = max(round(self.gaps[-1] / step) - 1, 0) if self.gaps else 0
-        length = None if isinstance(period, int) else step
+    def _cycles(self, period: Period, step: int) -> _InCycles:
         season = self._settings.season
         if isinstance(season, int):
-            cycle = Cycle(f"every {season} periods", season, season)
-            number = (
-                period // step
-                if isinstance(period, int)
-                else _number(self._wall_time(period), step)
-            )
-            return _in_one_cycle(Place(cycle, number), missed, length)
-        if season == "none" or length is None:
-            return Moment(missed=missed, length=length)
-        return _by_clock(self._wall_time(period), step, missed)
+            is_numbered = isinstance(period, int)
+            number = self.last // step if is_numbered else _number(self._wall_time(period), step)
+            return _in_one_cycle(Place(Cycle(f"every {season} periods", season, season), number))
+        if season == "none" or isinstance(period, int):
+            return _NO_CYCLES
+        return _by_clock(self._wall_time(period), step)
 
 
 def _day(time: datetime) -> datetime:
@@ -182,35 +195,36 @@ def _number(time: datetime, step: int) -> int:
     return instant(time) // step
 
 
-def _in_one_cycle(place: Place, missed: int, length: int | None, *longer: Place) -> Moment:
+def _in_one_cycle(place: Place, *longer: Place) -> _InCycles:
     slots = place.cycle.slots
     phases = min(slots, MOST_PHASES)
-    return Moment((place, *longer), slots, place.slot * phases // slots, phases, missed, length)
+    return (place, *longer), slots, place.slot * phases // slots, phases, 0
 
 
-def _by_clock(time: datetime, step: int, missed: int) -> Moment:
+@lru_cache(maxsize=256)  # many streams ask about the same period
+def _by_clock(time: datetime, step: int) -> _InCycles:
     if step <= 12 * HOUR:
         # Since a Monday's midnight, so that a week's slots start there.
-        since = (time - datetime.min) // _MICROSECOND
-        places = [_place(cycle, span, since, step) for cycle, span in _short_cycles(step)]
+        since, places = (time - datetime.min) // _MICROSECOND, []
+        for cycle, span in _short_cycles(step):
+            visit, rest = divmod(since * cycle.slots, span)
+            is_one_period = 2 * step * cycle.slots > span
+            places.append(Place(cycle, visit, 0.0 if is_one_period else rest / span - 0.5))
         half = MOST_PHASES // 2
         phase = time.hour * half // 24 + half * (time.weekday() >= 5)
-        main, turn = len(places) - 2, round(DAY / step)
-        places.append(_in_month(time, step))
-        return Moment(tuple(places), turn, phase, MOST_PHASES, missed, step, main)
-    day, days = _day(time), round(step / DAY)
+        month, main = _in_month(time.date(), step), len(places) - 2
+        return (*places, month), round(DAY / step), phase, MOST_PHASES, main
+    day, days = _day(time).date(), round(step / DAY)
     if days == 1:
         week = Place(Cycle("weekly", 7, 7), day.toordinal() - 1)
-        return _in_one_cycle(week, missed, step, _in_month(day, step))
+        return _in_one_cycle(week, _in_month(day, step))
     if days == 7:
         year, number, _ = day.isocalendar()
-        place = Place(Cycle("yearly", 52, 52, reach=1), 52 * year + min(number, 52) - 1)
-    elif 28 <= days <= 31 or 89 <= days <= 92:
-        slots = 12 if days <= 31 else 4
-        place = Place(Cycle("yearly", slots, slots), (12 * day.year + day.month - 1) * slots // 12)
-    else:
-        return Moment(missed=missed, length=step)
-    return _in_one_cycle(place, missed, step)
+        return _in_one_cycle(Place(Cycle("yearly", 52, 52, 1), 52 * year + min(number, 52) - 1))
+    if 28 <= days <= 31 or 89 <= days <= 92:
+        slots, months = 12 if days <= 31 else 4, 12 * day.year + day.month - 1
+        return _in_one_cycle(Place(Cycle("yearly", slots, slots), months * slots // 12))
+    return _NO_CYCLES
 
 
 @lru_cache(maxsize=64)
@@ -226,19 +240,9 @@ def _short_cycles(step: int) -> list[tuple[Cycle, int]]:
     return [*cycles, (daily, DAY), (weekly, 7 * DAY)]
 
 
-def _place(cycle: Cycle, span: int, since: int, step: int) -> Place:
-    visit, rest = divmod(since * cycle.slots, span)
-    is_one_period = step * cycle.slots > span / 2
-    return Place(cycle, visit, 0.0 if is_one_period else rest / span - 0.5)
-
-
-def _in_month(day: datetime, step: int) -> Place:
+@lru_cache(maxsize=64)
+def _in_month(day: date, step: int) -> Place:
     """A month's last day has one slot, whatever its number."""
     is_last = day.year < 9999 and day.day > 27 and (day + timedelta(days=1)).day == 1
     slot = 30 if is_last else day.day - 1
-    return Place(_monthly(step), 31 * (12 * day.year + day.month) + slot)
-
-
-@lru_cache(maxsize=64)
-def _monthly(step: int) -> Cycle:
-    return Cycle("monthly", 31, round(MONTH / step))
+    return Place(Cycle("monthly", 31, round(MONTH / step)), 31 * (12 * day.year + day.month) + slot)
