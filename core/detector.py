@@ -200,7 +200,8 @@ class Detector:
     def _follow_rules(self, earlier: DetectorSettings) -> None:
         """What was learned under other names or another clock is carried over."""
         now = self.settings
-        added = tuple(rule for rule in now.rename if rule not in earlier.rename)
+        known = set(earlier.rename)
+        added = tuple(rule for rule in now.rename if rule not in known)
         if added or now.ignore != earlier.ignore:  # known names have had the earlier rules
             self._model.rename(naming_of(added, now.ignore).name_of)
         if now.timezone != earlier.timezone:

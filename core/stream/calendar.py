@@ -16,6 +16,7 @@ from flowshift.core.data.periods import (
 )
 from flowshift.core.errors import FlowError, LatePeriodError, RepeatedPeriodError
 from flowshift.core.settings import DetectorSettings
+from flowshift.core.stream.quiet import timetables
 
 MINUTE = 60_000_000
 HOUR = 60 * MINUTE
@@ -77,7 +78,7 @@ class Calendar(Saved):
     def __init__(self, settings: DetectorSettings) -> None:
         self._settings = settings
         self._zone = settings.zone
-        self._windows = [(*each.span(self._zone), each) for each in settings.quiet]
+        self._windows = timetables(settings.quiet, self._zone) if settings.quiet else {}
         self.labels: list[int | str] = []
         self.last = 0  # the latest period's instant
         self.gaps: list[int] = []
@@ -153,11 +154,7 @@ class Calendar(Saved):
         if is_numbered and sent_at:
             spans[False] = round(sent_at * 1e6), round(sent_at * 1e6) + 1
         windows = [
-            window
-            for start, end, window in self._windows
-            if (span := spans.get(isinstance(window.start, int)))
-            and start < span[1]
-            and span[0] < end
+            each for kind, span in spans.items() for each in self._windows[kind].during(*span)
         ]
         if not all(window.nodes for window in windows):
             return ()
