@@ -81,26 +81,35 @@ class Detector:
             verdict = self._judged(moment)
         except Exception as error:  # a model that carried on would be blind, and nobody would know
             failure = f"{type(error).__name__}: {error}"
-            told = [alert for alert in self._model.open_alerts if alert.instant < moment.instant]
-            events = announcer.withdraw(told, "the model failed, and is learning again")
+            earlier = [alert for alert in self._model.open_alerts if alert.instant < moment.instant]
+            events = announcer.withdraw(earlier, "the model failed, and is learning again")
             self._model = self._new_model()
             verdict = self._judged(moment)
 
-        alerts, closed = self._model.open_alerts, self._resume(verdict.returns)
+        alerts, told = self._model.open_alerts, []
+        closed: list[Segment] = []
         withheld: list[Event] = []
         samples: dict[str, list[Sample]] = {}
         if alerts or announcer.cases or verdict.returns or verdict.change or verdict.swing:
+            closed = self._resume(verdict.returns)
             events += announcer.ends(verdict.returns) + announcer.close_expected(alerts)
             if change := verdict.change:
                 is_new = not change.escalates and alerts
                 closed.append(segments.cut(change.periods, moment.instant if is_new else None))
             raised, withheld = announcer.alerts(verdict, moment)
             events += raised
-            samples = announcer.follow(verdict.normals or {}, alerts)
+            samples, told = announcer.follow(verdict.normals or {}, alerts), announcer.told(alerts)
         if segments.interrupted:
             segments.settle({alert.instant for alert in alerts})
-        figures = period, verdict.score, events, segments.number, self._table.total, self.warm_up
-        return Result(*figures, closed, failure, announcer.told(alerts), samples, withheld)
+        figures = (
+            period,
+            verdict.score,
+            events,
+            segments.number,
+            self._table.total,
+            self._model.warm_up,
+        )
+        return Result(*figures, closed, failure, told, samples, withheld)
 
     def ask(
         self, question: Question, period: Period, flows: Flows, sent_at: float | None = None
@@ -258,4 +267,5 @@ def compile_kernels() -> None:
             rates = np.full((6, 6), 50.0)
             rates[:2, :2] *= 8 if 22 <= number < 26 else 1
             detector.update(datetime(2000, 1, 1) + number * step, random.poisson(rates))
+        _ = detector.season
     misfits(*np.ones((3, 2), np.float32))  # which only a near miss needs

@@ -7,12 +7,12 @@ it in every function that it passes through. For a small stream that costs more 
 from collections.abc import Callable
 from typing import Any
 
-from numba.core.types import StructRef
+from numba import types
 from numba.experimental import structref
 
 
 @structref.register
-class _HandleType(StructRef):  # type: ignore[misc]
+class _HandleType(types.StructRef):  # type: ignore[misc]
     pass
 
 

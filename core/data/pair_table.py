@@ -142,8 +142,6 @@ class PairTable(Saved):
         self.periods += 1
         settles = self.pending == RECENT
         self.pending += not settles
-        counts = self.counts()
-        _clear(counts, pairs["settled"], settles)
         if gone := self.forgotten.pairs:
             _clear(gone["recent"][self.slot()], gone["settled"], settles)
         new = _enter_known(
@@ -154,8 +152,10 @@ class PairTable(Saved):
             flows.counts,
             self._buckets,
             self.grid,
-            counts,
             self.shape,
+            self.counts(),
+            pairs["settled"],
+            settles,
         )
         if len(new):
             self._enter_new(flows, new)
@@ -322,10 +322,13 @@ def _enter_known(
     given_counts: Floats,
     buckets: Ints,
     grid: Grid,
-    counts: Floats,
     shape: tuple[int, int],
+    counts: Floats,
+    settled: Floats,
+    settles: bool,
 ) -> Ids:
-    """Add up the flows of known pairs. Returns where the others are."""
+    """Put the flows of known pairs in the place of `counts`. Returns where the others are."""
+    _clear(counts, settled, settles)
     (rows, columns, _), new_count = grid, 0
     places = _places_by_row(source_ids, target_ids, given_rows, given_columns, grid, shape)
     for k, place in enumerate(places):

@@ -34,6 +34,8 @@ class Forecast(Saved):
         *("roster", "routine", "absence", "departures", "gauges", "steps", "step_noise", "pooled"),
         *("pairs", "pair_noise", "blocks", "generals", "totals", "mass", "age", "passed_over"),
     )
+    _layout: tuple[object, ...]
+    _handle: Parts
 
     def __init__(self, table: PairTable, min_effect: float, min_amount: float) -> None:
         self.table, self.min_effect, self.min_amount = table, float(min_effect), min_amount
@@ -221,7 +223,7 @@ class Forecast(Saved):
 
     def _renew(self, fresh: Longs) -> None:
         given = len(self.roster.sorts), fresh
-        self._layout: tuple[object, ...] = ()
+        self._layout = ()
         self.routine.renew(*given)
         self.absence = with_fresh_gauges(self.absence, absence.BLANK, *given)
         self.gauges = with_fresh_gauges(self.gauges, gauges.BLANK, *given)

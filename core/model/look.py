@@ -10,6 +10,7 @@ from flowshift.core.model import blocks
 from flowshift.core.model.due import Due, Latest, Parts
 from flowshift.core.model.fit import ERRATIC, EXCUSED, TRUSTED, BySide, Fit, fit_of
 from flowshift.core.model.gauges import Outlook, foresee
+from flowshift.core.model.kinds import KINDS, STEP_KINDS
 from flowshift.core.model.pair_noise import in_quanta
 from flowshift.core.model.roster import (
     FIRST_NODE_GAUGE,
@@ -81,7 +82,8 @@ def look_at(parts: Parts, now: Latest, due: Due, seen: Outlook, struck: Flags, h
     noise, pairs, spans = due.noise, parts.pairs, parts.timing.spans
     for gauge in range(FIRST_NODE_GAUGE):
         seen.is_held[gauge] |= held >> gauge & 1 > 0
-    gates, general = gates_of(parts.step_noise, seen), seen.general[TOTAL_GAUGE]
+    general, has_cycles = seen.general[TOTAL_GAUGE], len(due.factors.by_cycle) > 0
+    gates = gates_of(parts.step_noise, seen) if has_cycles else seen.usual
     bands = bands_of(parts.routine, due.factors.by_cycle, seen, gates)
     standing = standing_of(parts.seats, seen, bands.known[-1], due.factors.errand)
     cells = now.counts, due.shares, pairs.noisiness, pairs.memory, struck
@@ -95,7 +97,10 @@ def look_at(parts: Parts, now: Latest, due: Due, seen: Outlook, struck: Flags, h
     strides = weigh(parts.steps, residuals, *terms_of_steps)
     width = len(parts.seats.by_column)
     crosses = blocks.search(parts.blocks, now.built_for, parts.grid, fit, width, noise.square)
-    bits = np.concatenate((strides.leaders.ravel(), crosses.nats)) / math.log(2)
+    bits, leaders = np.empty(KINDS), strides.leaders.ravel()
+    for kind in range(KINDS):
+        nats = leaders[kind] if kind < STEP_KINDS else crosses.nats[kind - STEP_KINDS]
+        bits[kind] = nats * math.log2(math.e)
     by_gauge = residuals, variances, strides
     return Look(struck, held, seen, gates, bands, fit, *by_gauge, crosses, bits, general)
 

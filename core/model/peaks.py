@@ -1,8 +1,10 @@
 """How much evidence of each kind a stream shows when nothing is wrong."""
 
+import math
+
 import numpy as np
 
-from flowshift.core.data.arrays import Flags, Floats, kernel
+from flowshift.core.data.arrays import Flags, Floats, Singles, kernel
 from flowshift.core.data.packing import Saved
 from flowshift.core.model import kinds
 from flowshift.core.model.kinds import IS_BROAD, IS_NODE, IS_SELDOM, KINDS, RISE, SPAN_OF, WAY_OF
@@ -37,6 +39,7 @@ def _trust(
 # pairs wander and flows burst; in a slow one the record is too short for a node's tail.
 SLOW_TRUST = _trust(0.5, 0.4, 0.85, searches=(1.0, 1.0, 0.3, 0.3), rises=(1.0, 1.0, 1.0, 1.0))
 FAST_TRUST = _trust(1.0, 1.0, 1e-9, searches=(0.5, 0.2, 0.3, 0.2), rises=(0.5, 0.8, 0.8, 0.8))
+TRUST = np.array([SLOW_TRUST, FAST_TRUST])
 
 
 class Peaks(Saved):
@@ -81,13 +84,12 @@ class Peaks(Saved):
 
     def learn(self, bits: Floats, price: float, timing: Timing) -> None:
         """`price` is what the tempered bits had to beat for an alert."""
-        given = self._trust(timing), self.middle, self.temperature
-        _note(self.running, self._this_hour, bits, self.rushes.usual, CENSOR * price, *given)
         self.periods += 1
-        if self.periods % self.stretch:
+        place = -1 if self.periods % self.stretch else self.count % KEPT
+        record = self.past, place, self.running, self._this_hour, self.rushes.usual
+        _note(bits, *record, CENSOR * price, timing.is_fast, self.middle, self.temperature)
+        if place < 0:
             return
-        self.past[:, self.count % KEPT] = self.running
-        self.running[:] = 0
         self.count += 1
         if self.count == KEPT and self.stretch < min(timing.longest_stretch, timing.budget / 16):
             if self.stretch == 1:  # the first peaks were measured against a poor forecast
@@ -95,32 +97,12 @@ class Peaks(Saved):
             self.past[:, : KEPT // 2] = np.maximum(self.past[:, ::2], self.past[:, 1::2])
             self.count, self.stretch = KEPT // 2, 2 * self.stretch
         # The longer the record, the less one more peak says.
-        if self.stretch > 1 or not self.count % min(max(self.count // 16, 1), KEPT // 4):
+        if self.stretch > 1 or not self.count % min(self.count // 16 or 1, KEPT // 4):
             self._fit(timing)
 
-    def _trust(self, timing: Timing) -> Floats:
-        return FAST_TRUST if timing.is_fast else SLOW_TRUST
-
     def _fit(self, timing: Timing) -> None:
-        count = min(self.count, KEPT)
-        ordered = np.sort(self.past[:, :count]).astype(np.float64)
-        median, least = ordered[:, count // 2], np.log2(self.stretch)
-        middle = np.maximum(median, least)
-        heat = (ordered[:, int(HIGH * count)] - middle) / TAIL
-        # A short record leaves the noise uncertain, the more so over long spans.
-        unknown = 10.0 + (40 if timing.is_fast else 10) * (timing.spans[SPAN_OF] - 1)
-        doubt = 1 + unknown / self.periods
-        if timing.is_fast:
-            ordinary = np.maximum(ordered[:, int(ORDINARY * count)], least) + 1
-            hottest = HOTTEST * ordinary * (timing.longest_stretch / self.stretch) ** 0.5
-            heat = np.minimum(
-                np.maximum(heat, (ordered[:, -min(count, 2)] - middle) / TOP), hottest
-            )
-            doubt *= 1 + UNSEEN_JOBS / (1 + self.periods / timing.longest_stretch)
-        heat = np.maximum(np.maximum(heat, median / BULK), 1)
-        # The misfit's peaks are the very holidays that it is to find.
-        middle[IS_BROAD], heat[IS_BROAD] = 0, 1
-        self.middle, self.temperature = middle, heat * doubt / self._trust(timing)
+        ordered = np.sort(self.past[:, : self.count])
+        _temper(ordered, self.stretch, self.periods, timing, self.middle, self.temperature)
         self._hour = None
 
 
@@ -134,17 +116,50 @@ def _best(bits: Floats, among: Flags, middle: Floats, temperature: Floats) -> fl
 
 @kernel
 def _note(
+    bits: Floats,
+    past: Singles,
+    place: int,
     running: Floats,
     this_hour: Floats,
-    bits: Floats,
     usual: Floats,
     price: float,
-    trust: Floats,
+    is_fast: bool,
     middle: Floats,
     temperature: Floats,
 ) -> None:
+    """Unless `place` is negative the stretch ends, and its peaks go there."""
     for kind in range(KINDS):
-        most = middle[kind] + price * trust[kind] * temperature[kind]
+        most = middle[kind] + price * TRUST[int(is_fast), kind] * temperature[kind]
         running[kind] = max(running[kind], min(bits[kind] - usual[kind], most))
+        if place >= 0:
+            past[kind, place], running[kind] = running[kind], 0
     for search in range(len(this_hour)):
         this_hour[search] = max(this_hour[search], bits[kinds.STEP_KINDS + search])
+
+
+@kernel
+def _temper(
+    ordered: Singles,
+    stretch: int,
+    periods: int,
+    timing: Timing,
+    middle: Floats,
+    temperature: Floats,
+) -> None:
+    """Fit each kind's `middle` and `temperature` to its peaks."""
+    count, least, longest = ordered.shape[1], math.log2(stretch), timing.longest_stretch
+    for kind, peaks in enumerate(ordered):
+        middle[kind] = max(peaks[count // 2], least)
+        heat = (peaks[int(HIGH * count)] - middle[kind]) / TAIL
+        # A short record leaves the noise uncertain, the more so over long spans.
+        unknown = 10 + (40 if timing.is_fast else 10) * (timing.spans[SPAN_OF[kind]] - 1)
+        doubt = 1 + unknown / periods
+        if timing.is_fast:
+            heat = max(heat, (peaks[-min(count, 2)] - middle[kind]) / TOP[kind])
+            ordinary = max(peaks[int(ORDINARY * count)], least) + 1
+            heat = min(heat, HOTTEST[kind] * ordinary * math.sqrt(longest / stretch))
+            doubt *= 1 + UNSEEN_JOBS / (1 + periods / longest)
+        heat = max(heat, peaks[count // 2] / BULK, 1.0)
+        if IS_BROAD[kind]:  # the misfit's peaks are the very holidays that it is to find
+            middle[kind], heat = 0.0, 1.0
+        temperature[kind] = heat * doubt / TRUST[int(timing.is_fast), kind]

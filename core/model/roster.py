@@ -170,7 +170,8 @@ def cells_under(seats: Seats, grid: Grid, gauges: Longs) -> Flags:
     is_other = np.ones(len(seats.sorts))
     for gauge in gauges:
         is_other[gauge] = 0
-    return products(grid, *by_node(seats, is_other)) == 0
+    cells: Flags = products(grid, *by_node(seats, is_other)) == 0
+    return cells
 
 
 @kernel

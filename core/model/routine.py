@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshift.core.data.arrays import Floats, Longs, Singles, kernel
+from flowshift.core.data.arrays import Floats, Longs, kernel
 from flowshift.core.data.days_off import HOLIDAY, ORDINARY
 from flowshift.core.data.packing import Saved
+from flowshift.core.data.shorts import ONE, Shorts
 from flowshift.core.model import slots
 from flowshift.core.model.gauges import Outlook
 from flowshift.core.model.roster import FIRST_NODE_GAUGE, renewed
@@ -63,7 +64,7 @@ class Routine(Saved):
 
     def __init__(self) -> None:
         # By cycle. One that falls out of use, as the periods' length is worked out, is kept.
-        self.tables: dict[str, Singles] = {}
+        self.tables: dict[str, Shorts] = {}
         self.turns: dict[str, Longs] = {}  # to each slot
         self.visits: dict[str, int] = {}  # the latest, for each cycle in use
         self.current: Floats = np.zeros((0, slots.AT_HAND, FIRST_NODE_GAUGE))
@@ -131,7 +132,7 @@ class Routine(Saved):
         self.visits = dict.fromkeys(self.visits, -1)
 
     def renew(self, size: int, gauges: Longs) -> None:
-        self.tables = {key: renewed(table, size, gauges, 1) for key, table in self.tables.items()}
+        self.tables = {key: renewed(table, size, gauges, ONE) for key, table in self.tables.items()}
         self.run = renewed(self.run, size, gauges, 0)
         self.current = renewed(self.current, size, gauges, slots.BLANK[:, None])
 
@@ -145,7 +146,7 @@ class Routine(Saved):
         self.current = np.zeros((len(cycles), slots.AT_HAND, len(self.run)))
         for key, cycle in zip(self._keys, cycles, strict=True):
             if key not in self.tables:
-                self.tables[key] = np.ones((cycle.slots, slots.KEPT, len(self.run)), np.float32)
+                self.tables[key] = np.full((cycle.slots, slots.KEPT, len(self.run)), ONE, np.int16)
                 self.turns[key] = np.zeros(cycle.slots, np.int64)
 
 

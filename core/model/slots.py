@@ -1,8 +1,14 @@
-"""One cycle's table: what each gauge has done in each slot, over the last turns."""
+"""One cycle's table: what each gauge has done in each slot, over the last turns.
+
+The tables are most of a small stream's memory, so they hold `Shorts`.
+"""
+
+import math
 
 import numpy as np
 
-from flowshift.core.data.arrays import Floats, Longs, Singles, kernel
+from flowshift.core.data.arrays import Floats, Longs, kernel
+from flowshift.core.data.shorts import Shorts, shortened, value_of
 
 TURNS = 8  # that a mean remembers
 DOUBT = 2.0  # times its variance, at which a mean is believed by half
@@ -18,28 +24,34 @@ BEFORE, NOW, AFTER, CEILING, FLOOR, OBSERVED, EXPECTED, TOP, BOTTOM, VARIANCE = 
 BLANK = np.array([1, 1, 1, 1, 1, 0, 0, -np.inf, np.inf, 0])
 
 
-def strength(table: Singles, turns: Longs, current: Floats) -> float:
+@kernel
+def strength(table: Shorts, turns: Longs, current: Floats) -> float:
     """How far the means lie from 1, in variances of theirs."""
-    variance = current[VARIANCE]
-    noise = (variance + 1e-4) / np.clip(turns, 1, TURNS)[:, None]
-    ratios = np.log(table[:, MEAN]) ** 2 / noise * (turns > 1)[:, None]
-    return float(ratios[:, variance > 0].mean()) if variance.any() else 0.0
+    total, gauges = 0.0, 0
+    for gauge, variance in enumerate(current[VARIANCE]):
+        gauges += variance > 0
+        for slot in range(len(table) if variance > 0 else 0):
+            if turns[slot] > 1:
+                square = math.log(value_of(table[slot, MEAN, gauge])) ** 2
+                total += square * min(turns[slot], TURNS) / (variance + 1e-4)
+    return total / (len(table) * max(gauges, 1))
 
 
 @kernel
-def keep_shape(table: Singles) -> None:
+def keep_shape(table: Shorts) -> None:
     """What all slots share is not this cycle's: a short one would chase the main one's rhythm."""
     for gauge in range(table.shape[2]):
-        least = most = table[0, MEAN, gauge]
+        least = most = table[0, MEAN, gauge]  # shorts sort as their values do
         for slot in range(len(table)):
             least, most = min(least, table[slot, MEAN, gauge]), max(most, table[slot, MEAN, gauge])
-        for slot in range(len(table)):
-            table[slot, MEAN, gauge] /= min(max(1.0, least), most)
+        shared = min(max(1.0, value_of(least)), value_of(most))
+        for slot in range(len(table) if shared != 1 else 0):
+            table[slot, MEAN, gauge] = shortened(value_of(table[slot, MEAN, gauge]) / shared)
 
 
 @kernel
 def move(
-    table: Singles, turns: Longs, current: Floats, left: int, slot: int, reach: int, fade: float
+    table: Shorts, turns: Longs, current: Floats, left: int, slot: int, reach: int, fade: float
 ) -> None:
     """From the slot `left`, if it is not negative, to `slot`."""
     visit = current.copy()
@@ -55,14 +67,14 @@ def move(
 
 
 @kernel
-def _arrive(table: Singles, turns: Longs, current: Floats, slot: int, reach: int) -> None:
+def _arrive(table: Shorts, turns: Longs, current: Floats, slot: int, reach: int) -> None:
     slots, _, size = table.shape
     for field in (BEFORE, NOW, AFTER):
         at = (slot + field - NOW) % slots
         # One occurrence is not a rhythm.
         doubt = DOUBT / (min(turns[at], TURNS) - 1) if turns[at] > 1 else np.inf
         for gauge in range(size):
-            mean = table[at, MEAN, gauge]
+            mean = value_of(table[at, MEAN, gauge])
             square = (mean - 1) ** 2 / mean
             belief = square / (square + doubt * (current[VARIANCE, gauge] + 1e-12))
             current[field, gauge] = 1 + belief * (mean - 1)
@@ -76,34 +88,36 @@ def _arrive(table: Singles, turns: Longs, current: Floats, slot: int, reach: int
             # Until a slot is known, what it has shown once may be its habit.
             high, low = (HIGH, LOW) if turns[at] > 2 else (HIGHEST, LOWEST)
             for gauge in range(size):
-                current[CEILING, gauge] = max(current[CEILING, gauge], table[at, high, gauge])
-                current[FLOOR, gauge] = min(current[FLOOR, gauge], table[at, low, gauge])
+                top, bottom = value_of(table[at, high, gauge]), value_of(table[at, low, gauge])
+                current[CEILING, gauge] = max(current[CEILING, gauge], top)
+                current[FLOOR, gauge] = min(current[FLOOR, gauge], bottom)
 
 
 @kernel
-def _learn_means(means: Singles, turn: int, visit: Floats, variance: Floats, visits: int) -> None:
+def _learn_means(means: Shorts, turn: int, visit: Floats, variance: Floats, visits: int) -> None:
     gain = max(4 / (visits + 3), 0.01)
     for gauge in range(len(means)):
         if visit[EXPECTED, gauge] > 0:
-            mean, ratio = means[gauge], visit[OBSERVED, gauge] / visit[EXPECTED, gauge]
+            mean, ratio = value_of(means[gauge]), visit[OBSERVED, gauge] / visit[EXPECTED, gauge]
             variance[gauge] += gain * ((2 * (ratio - 1) / (ratio + 1)) ** 2 - variance[gauge])
             seen = visit[NOW, gauge] * min(ratio, FASTEST_RISE)
             seen = min(max(seen, 1 / LARGEST_FACTOR), LARGEST_FACTOR)
             if turn == 2:  # only what both turns agree on
-                means[gauge] = max(min(mean, seen), min(max(mean, seen), 1.0))
+                mean = max(min(mean, seen), min(max(mean, seen), 1.0))
             else:
-                means[gauge] = mean + (seen - mean) / min(turn, TURNS)
+                mean += (seen - mean) / min(turn, TURNS)
+            means[gauge] = shortened(mean)
 
 
 @kernel
 def _learn_precedents(
-    once: Singles, twice: Singles, turn: int, extremes: Floats, sign: int, fade: float
+    once: Shorts, twice: Shorts, turn: int, extremes: Floats, sign: int, fade: float
 ) -> None:
     for gauge in range(len(once)):
         if abs(extremes[gauge]) == np.inf:
             continue
-        seen = sign * min(max(extremes[gauge], -1e30), 1e30)
-        first, second = sign * float(once[gauge]), sign * float(twice[gauge])
+        seen = sign * extremes[gauge]
+        first, second = sign * value_of(once[gauge]), sign * value_of(twice[gauge])
         if turn == 1:
             first = second = seen
         elif turn == 2:
@@ -111,4 +125,4 @@ def _learn_precedents(
         else:
             second = max(min(second, seen + fade * (second - seen)), min(first, seen))
             first = max(seen + fade * (first - seen), seen)
-        once[gauge], twice[gauge] = sign * first, sign * second
+        once[gauge], twice[gauge] = shortened(sign * first), shortened(sign * second)

@@ -96,6 +96,11 @@ def residuals_of(
 
 
 @kernel
+def _staleness(missed: int, span: float) -> float:
+    return 1 - math.exp(-missed / (LOOK_BACK * span)) if missed else 0.0
+
+
+@kernel
 def _step(
     now: float, origin: float, value: float, below: float, above: float, gain: float
 ) -> tuple[float, float]:
@@ -121,7 +126,9 @@ def weigh(
     origins, nats = np.zeros_like(variances), np.zeros_like(variances)
     leaders, members = np.zeros((2, SPANS, GROUPS)), np.ones(GROUPS)
     least = -math.log(max(1 - min_effect, 1e-3)), math.log1p(min_effect)
-    gains, stale = 1 / spans, 1 - np.exp(-missed / (LOOK_BACK * spans))
+    stale = np.empty(SPANS)
+    for span in range(SPANS):
+        stale[span] = _staleness(missed, spans[span])
     for gauge in range(len(values)):
         group, due = groups[gauge], expected[gauge]
         if group == GROUPS:
@@ -137,7 +144,7 @@ def weigh(
             given = value, rooms[FALL, gauge], rooms[RISE, gauge]
             # After a gap the step is from the forecast, which is as far off as the gauge strays.
             origin = (1 - stale[span]) * before[span, gauge]
-            excused, mean = _step(now[span, gauge], origin, *given, gains[span])
+            excused, mean = _step(now[span, gauge], origin, *given, 1 / spans[span])
             origin = max(sign * origin, 0.0)  # coming back to the forecast is no step
             step = min(sign * mean - origin, BEAR_OUT * (sign * (value - excused) - origin))
             origins[way, span, gauge] = sign * origin
@@ -145,7 +152,12 @@ def weigh(
                 variance = variances[way, span, gauge] + stale[span] * spread[gauge]
                 nats[way, span, gauge] = step * step / (2 * variance)
                 leaders[way, span, group] = max(leaders[way, span, group], nats[way, span, gauge])
-    return Strides(origins, nats, leaders - np.log(members))
+    for group in range(GROUPS):
+        naming = math.log(members[group])
+        for span in range(SPANS):
+            leaders[FALL, span, group] -= naming
+            leaders[RISE, span, group] -= naming
+    return Strides(origins, nats, leaders)
 
 
 @kernel
@@ -154,7 +166,7 @@ def take(steps: Steps, residuals: Residuals, is_held: Flags, spans: Floats, miss
     (now, before), (values, lasting, rooms, _) = steps, residuals
     taken = np.zeros_like(now)
     for span in range(SPANS):
-        gain, stale = 1 / spans[span], 1 - math.exp(-missed / (LOOK_BACK * spans[span]))
+        gain, stale = 1 / spans[span], _staleness(missed, spans[span])
         for gauge in range(len(values)):
             if not is_held[gauge]:
                 given = (

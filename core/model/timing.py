@@ -23,10 +23,7 @@ class Timing(NamedTuple):
     calm: int  # before an incident is over
     hold: int  # for which struck cells keep their forecast
     patience: int  # after which an incident is the normal, and its end would be a new change
-
-    @property
-    def is_fast(self) -> bool:
-        return self.longest_stretch > 1
+    is_fast: bool  # whether a stretch may have several periods
 
 
 def timing_of(length: int | None, false_alert_every: int | timedelta | None) -> Timing:
@@ -40,17 +37,19 @@ def timing_of(length: int | None, false_alert_every: int | timedelta | None) -> 
         budget = periods(10, time) if length else default_budget(None)
     else:
         budget = false_alert_every or default_budget(length)
+    longest_stretch = 2 ** int(np.log2(periods(1, 8 * HOUR)))
     return Timing(
         budget=float(budget),
         spans=np.geomspace(1, periods(6, 2 * HOUR), SPANS),
         level_memory=periods(24, 2 * DAY),
         pair_memory=periods(120, DAY),
         noise_memory=periods(100, 14 * DAY),
-        longest_stretch=2 ** int(np.log2(periods(1, 8 * HOUR))),
+        longest_stretch=longest_stretch,
         youth=periods(1, 1.5 * DAY),
         calm=int(min(periods(1, 10 * MINUTE), LONGEST_CALM)),
         hold=int(periods(2, DAY)),
         patience=int(periods(16, 3 * DAY)),
+        is_fast=longest_stretch > 1,
     )
 
 

@@ -7,6 +7,7 @@ from worlds import draw, rates
 
 from flowshift.core import Detector, Flows
 from flowshift.core.data.pair_table import PairTable
+from flowshift.core.data.shorts import ONE, shortened, value_of
 from flowshift.core.model import absence, kinds, pairs, slots
 from flowshift.core.model.general import _nearest_middle, general_level
 from flowshift.core.model.peaks import Peaks
@@ -18,6 +19,7 @@ from flowshift.core.model.wounds import Reading, return_nats
 from flowshift.core.stream.calendar import MINUTE, Moment
 
 seeds = pytest.mark.parametrize("seed", range(3))
+values = np.vectorize(value_of)
 
 
 @pytest.mark.parametrize("amount", [0, 3, 100, 1e9])
@@ -77,32 +79,33 @@ def test_the_nearest_middle_is_a_weighted_quantile(seed):
 
 
 def test_a_short_cycle_keeps_only_its_shape():
-    table = np.ones((3, slots.KEPT, 3), np.float32)
-    table[:, slots.MEAN] = [[2, 0.5, 0.1], [2, 0.25, 1], [6, 0.5, 9]]
+    table = np.full((3, slots.KEPT, 3), ONE, np.int16)
+    table[:, slots.MEAN] = np.vectorize(shortened)([[2, 0.5, 0.1], [2, 0.25, 1], [6, 0.5, 9]])
     slots.keep_shape(table)
-    assert table[:, slots.MEAN] == pytest.approx(np.array([[1, 1, 0.1], [1, 0.5, 1], [3, 1, 9]]))
+    shapes = np.array([[1, 1, 0.1], [1, 0.5, 1], [3, 1, 9]])
+    assert values(table[:, slots.MEAN]) == pytest.approx(shapes, 1e-3)
 
 
 def test_a_slot_keeps_the_mean_and_what_it_has_seen_twice():
-    table, turns = np.ones((1, slots.KEPT, 1), np.float32), np.zeros(1, np.int64)
+    table, turns = np.full((1, slots.KEPT, 1), ONE, np.int16), np.zeros(1, np.int64)
     current, seen = slots.BLANK[:, None].copy(), [2.0, 2.2, 2.1, 9.0, 2.0]
     for ratio in seen:
         current[slots.NOW] = current[slots.EXPECTED] = 1
         current[slots.OBSERVED] = current[slots.TOP] = current[slots.BOTTOM] = ratio
         slots.move(table, turns, current, 0, 0, 0, 1.0)
     agreed = [min(seen[:2])] * 2
-    assert table[0, slots.MEAN, 0] == pytest.approx(np.mean([*agreed, *np.minimum(seen[2:], 4)]))
-    assert table[0, 1:, 0] == pytest.approx([9.0, 2.2, 2.0, 2.0])
+    mean = np.mean([*agreed, *np.minimum(seen[2:], 4)])
+    assert values(table[0, :, 0]) == pytest.approx([mean, 9.0, 2.2, 2.0, 2.0], 2e-3)
 
 
 @seeds
 def test_a_step_is_a_running_mean_less_a_slower_mean_of_that(seed):
-    values, spans = np.random.default_rng(seed).normal(size=(200, 3)), np.geomspace(1, 24, 4)
+    series, spans = np.random.default_rng(seed).normal(size=(200, 3)), np.geomspace(1, 24, 4)
     steps, rest = Steps(*np.zeros((2, 4, 3))), (np.zeros((2, 3)), np.zeros(3, np.int64))
     is_held = np.zeros(3, np.bool_)
-    found = [take(steps, Residuals(row, row, *rest), is_held, spans, 0) for row in values]
+    found = [take(steps, Residuals(row, row, *rest), is_held, spans, 0) for row in series]
     for number, span in enumerate(spans):
-        mean = lfilter([1 / span], [1, 1 / span - 1], values, axis=0)
+        mean = lfilter([1 / span], [1, 1 / span - 1], series, axis=0)
         gain = 1 / (LOOK_BACK * span)
         before = lfilter([0, gain], [1, gain - 1], mean, axis=0)
         assert np.array(found)[:, number] == pytest.approx(mean - before)
