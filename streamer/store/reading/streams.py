@@ -28,7 +28,7 @@ ORDER BY open DESC, number DESC
 
 
 class StreamRow(NamedTuple):
-    """The columns of `streams` that are shown. `tables.Status` says what they mean."""
+    """The columns of `streams` that are shown. `status.Status` says what they mean."""
 
     name: str
     partition: int
