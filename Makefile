@@ -15,6 +15,7 @@ test: .venv/installed-dev .venv/kernels
 lint: types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-logo --cache-dir .cache/imports
 
 # mypy finds modules by folder name, so it gets links laid out as the installed package.
 types: .venv/installed-dev

@@ -1,6 +1,6 @@
 """The stored form of detectors and segments: a JSON header, raw arrays and a checksum."""
 
-import json
+import json  # msgspec has no NaN, which a failed model holds, and no lone surrogates
 import struct
 import zlib
 from collections.abc import Iterator
