@@ -12,7 +12,7 @@ groups:
 
       - alert: FlowshiftStreamSilent
         expr: max by (job, stream) (flowshift_stream_silent) == 1
-        labels: { severity: warning }
+        labels: { severity: info }
         annotations:
           summary: The periods of {{ $labels.stream }} have stopped coming
 

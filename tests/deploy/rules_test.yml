@@ -28,7 +28,7 @@ tests:
       - alertname: FlowshiftStreamSilent
         eval_time: 20m
         exp_alerts:
-          - exp_labels: { job: f, stream: quiet, severity: warning }
+          - exp_labels: { job: f, stream: quiet, severity: info }
             exp_annotations: { summary: The periods of quiet have stopped coming }
       - alertname: FlowshiftStreamStopped
         eval_time: 1m

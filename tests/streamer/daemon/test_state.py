@@ -82,8 +82,9 @@ def test_state_of_many_chunks_moves_to_another_instance(site):
 
 
 def test_damaged_missing_and_newer_state_stop_only_their_streams_until_a_reset(site):
-    begun(site, "damaged", "missing", "newer", "sound")
+    begun(site, "damaged", "missing", "newer", "rotten", "sound")
     site.send("0/period/7/damaged", [struct.pack("<BH", 2, 2) + b"x"], topic=site.state_topic)
+    site.send("0/period/7/rotten", [struct.pack("<BH", 2, 1) + b"x"], topic=site.state_topic)
     site.send("0/head//missing", [None], topic=site.state_topic)
     site.send("0/head//newer", [struct.pack("<BH", 3, 1)], topic=site.state_topic)
     daemon = site.start()
@@ -93,7 +94,8 @@ def test_damaged_missing_and_newer_state_stop_only_their_streams_until_a_reset(s
         assert cause in errors[stream] and "flowshift reset" in errors[stream]
         assert daemon.metric("stream_stopped", stream=stream) == 1
 
-    site.send("missing", RECORDS[30:32])
+    site.send("missing", RECORDS[30:31])
+    site.send("rotten", RECORDS[30:31])  # a value's checksum is checked when it is read
     site.send("sound", RECORDS[30:])
     daemon.wait_for("periods_total", 30)
     assert site.reasons() == ["stopped"] * 2
@@ -104,7 +106,7 @@ def test_damaged_missing_and_newer_state_stop_only_their_streams_until_a_reset(s
     assert site.command("reset", "missing", "--wait", 120).stdout == "'missing' is reset\n"
     site.send("missing", RECORDS)
     daemon.wait_for("periods_total", 90)
-    assert daemon.metric("streams", state="stopped") == 2
+    assert daemon.metric("streams", state="stopped") == 3
     assert site.alerts("missing") == expected_alerts("missing", RECORDS)
 
 
