@@ -1,13 +1,16 @@
 """Times `Detector.update` beside its peers, and how its cost grows. CPU time on one core.
 
-python benchmarks/update_speed.py [default] [growth]
+python benchmarks/update_speed.py [memory] [default] [growth]
 """
 
 import argparse
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
+from datetime import datetime, timedelta
+from itertools import cycle, islice, product
+from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
@@ -20,16 +23,17 @@ from flowshift.core.data.arrays import kernel
 from flowshift.core.detector import compile_kernels
 
 # Active pairs: nodes on each side, periods timed.
-SIZES = {2_000: (47, 300), 10_000: (200, 100), 100_000: (1_000, 40), 1_000_000: (5_000, 16)}
+SIZES = {2_000: (47, 3_000), 10_000: (200, 100), 100_000: (1_000, 40), 1_000_000: (5_000, 16)}
+SPREADS = {"even": 0.0, "log-normal": 1.0}  # of the nodes' sizes
 PEER_PERIODS = 8  # the peers' cost is the same in every period
 
 
-def steady(pairs: int, side: int, seed: int = 0) -> Iterator[sparse.csr_array]:
-    """Overdispersed counts among nodes of uneven size, with about this many pairs active."""
+def steady(pairs: int, side: int, seed: int = 0, spread: float = 0.7) -> Iterator[sparse.csr_array]:
+    """Overdispersed counts, about this many of them active, among nodes of log-normal size."""
     random = np.random.default_rng(seed)
     cells = np.sort(random.choice(side * side, min(int(1.08 * pairs), side * side), replace=False))
     rows, columns = np.divmod(cells, side)
-    sizes = random.lognormal(0, 0.7, (2, side))
+    sizes = random.lognormal(0, spread, (2, side))
     rates = 8 * sizes[0, rows] * sizes[1, columns]
     starts = np.searchsorted(rows, np.arange(side + 1)).astype(np.int32)
     while True:
@@ -62,11 +66,12 @@ def milliseconds(work: Callable, matrices) -> float:
     return 1e3 * float(np.mean(spent))
 
 
-def warmed_up(matrices: Iterator) -> tuple[Detector, Callable]:
-    detector = Detector()
+def warmed_up(matrices: Iterator, step: timedelta | None = None) -> tuple[Detector, Callable]:
+    """Without a step, periods are numbered."""
+    detector, start = Detector(), datetime(2026, 2, 3)
 
     def update(matrix):
-        detector.update(detector.periods, matrix)
+        detector.update(start + detector.periods * step if step else detector.periods, matrix)
 
     while detector.warm_up < 1 or detector.periods < 3:
         update(next(matrices))
@@ -75,13 +80,13 @@ def warmed_up(matrices: Iterator) -> tuple[Detector, Callable]:
 
 def default_model() -> None:
     print("Default model, ms a period after warm-up (target: 5x as fast as LAD)")
-    print(f"{'pairs':>10} {'flowshift':>10} {'LAD':>9} {'river':>9} {'bare pass':>10}")
-    for pairs in (2_000, 100_000, 1_000_000):
+    names = "flowshift", "5 minutes", "LAD", "river", "bare pass"
+    print(f"{'nodes':12} {'pairs':>10}", *(f"{name:>10}" for name in names), " as fast as LAD")
+    for (nodes, spread), pairs in product(SPREADS.items(), (2_000, 100_000, 1_000_000)):
         side, periods = SIZES[pairs]
-        matrices = steady(pairs, side)
-        _, update = warmed_up(matrices)
+        matrices = steady(pairs, side, spread=spread)
+        ours = [warmed_up(matrices, step)[1] for step in (None, timedelta(minutes=5))]
         sample = list(islice(matrices, periods))
-        ours = milliseconds(update, sample)
         tests = PageHinkleyOnNodes(2 * side)
         peers = (
             lad_spectrum,
@@ -91,9 +96,28 @@ def default_model() -> None:
         for peer in peers:
             peer(sample[0])
         few = sample[: max(PEER_PERIODS, periods // 3)]
-        lad, river, bare = (milliseconds(peer, few) for peer in peers)
-        row = f"{sample[0].nnz:10,} {ours:10.3f} {lad:9.3f} {river:9.3f} {bare:10.3f}"
-        print(f"{row}  {lad / ours:.1f}x as fast as LAD", flush=True)
+        spent = [milliseconds(update, sample) for update in ours]
+        spent += [milliseconds(peer, few) for peer in peers]
+        ratios = f" {spent[2] / spent[0]:.1f}x, {spent[2] / spent[1]:.1f}x"
+        figures = (f"{each:10.3f}" for each in spent)
+        print(f"{nodes:12} {sample[0].nnz:10,}", *figures, ratios, flush=True)
+
+
+def memory() -> None:
+    """Linux only."""
+
+    def resident(field: str) -> float:
+        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+    sample = list(islice(steady(1_000_000, SIZES[1_000_000][0]), 8))
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = resident("VmRSS")
+    detector, update = warmed_up(cycle(sample), timedelta(hours=1))
+    for matrix in islice(cycle(sample), 3 * 168):
+        update(matrix)
+    print("Three weeks of an hourly stream of a million pairs, in MiB (target: 300)")
+    print(f"The detector holds {detector.nbytes / 2**20:.0f}", end="; ")
+    print(f"the process grew by {resident('VmHWM') - before:.0f} at its peak")
 
 
 def growth() -> None:
@@ -131,7 +155,7 @@ def growth() -> None:
 
 
 def main() -> None:
-    parts = {"default": default_model, "growth": growth}
+    parts = {"memory": memory, "default": default_model, "growth": growth}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
     chosen = parser.parse_args().parts or list(parts)

@@ -22,7 +22,7 @@ from flowshift.core.model.roster import FLOW, TOTAL_GAUGE
 from flowshift.core.settings import DetectorSettings
 from flowshift.core.stream.calendar import DAY, MONTH, Calendar, Moment
 from flowshift.core.stream.segmentation import column_of
-from flowshift.core.stream.verdict import Alert
+from flowshift.core.stream.verdict import AlertKey
 
 TURNS, LONGEST_TURN = 4, 24  # rehearsed of a cycle of days, months or numbered periods
 LEAST_REHEARSED = 36
@@ -46,7 +46,7 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
     for label in calendar["labels"] if saved["old"]["incident"]["left"] else ():
         at = instant(parse_period(label))
         if event_id(saved["stream"], "change", at) == segments["cause"]:
-            saved["old"]["alert"] = Alert("change", at, segments["first"])
+            saved["old"]["alert"] = AlertKey("change", at, segments["first"])
             segments["interrupted"] = [{**earlier, "incident": at}]
             columns[column_of(earlier)] = earlier_counts
     return saved
@@ -135,5 +135,5 @@ def _reopen(old: dict[str, Any], model: DefaultModel, table: PairTable, look: Lo
     incident = incidents.begin([leaf], look, old["alert"])
     incidents.keep_normal(incident, columns["earlier_level"])
     (reading,) = incidents.readings(incident, look)
-    incident.wounds[0].depth, incident.reported = reading.distance, [1e300, 1e300]
+    incident.leaves[0].depth, incident.reported = reading.distance, [1e300, 1e300]
     incident.age, incident.held_for = old["incident"]["periods"], -1

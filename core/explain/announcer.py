@@ -24,7 +24,7 @@ from flowshift.core.rules import Expected
 from flowshift.core.settings import DetectorSettings
 from flowshift.core.stream.calendar import Calendar, Moment, default_budget
 from flowshift.core.stream.segmentation import Segmentation
-from flowshift.core.stream.verdict import Alert, Change, Normal, Return, Swing, Verdict
+from flowshift.core.stream.verdict import AlertKey, Change, Normal, Return, Swing, Verdict
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Announcer(Saved):
         for name, (incident, is_told, followed) in state["cases"].items():
             self.cases[name] = _Case(incident, is_told, followed and Move(*followed))
 
-    def told(self, alerts: Iterable[Alert]) -> list[str]:
+    def told(self, alerts: Iterable[AlertKey]) -> list[str]:
         return [self._id_of(alert) for alert in alerts if self._case(alert).is_told]
 
     def ends(self, returns: Sequence[Return]) -> list[Event]:
@@ -77,7 +77,7 @@ class Announcer(Saved):
             if self._case(alert).is_told
         ]
 
-    def withdraw(self, alerts: Iterable[Alert], why: str) -> list[Event]:
+    def withdraw(self, alerts: Iterable[AlertKey], why: str) -> list[Event]:
         events, now, segment = [], self._calendar.period(), self._segmentation.number
         for alert in alerts:
             if (case := self._case(alert)).is_told:
@@ -87,7 +87,7 @@ class Announcer(Saved):
                 events.append(told.withdrawn(now, segment, why))
         return events
 
-    def close_expected(self, alerts: Sequence[Alert]) -> list[Event]:
+    def close_expected(self, alerts: Sequence[AlertKey]) -> list[Event]:
         """The ends of the open incidents that rules were made from."""
         marked = {instant(rule.closes) for rule in self._in_force() if rule.closes is not None}
         incidents = {self._case(alert).incident for alert in alerts if alert.instant in marked}
@@ -128,7 +128,7 @@ class Announcer(Saved):
         return raised, withheld
 
     def follow(
-        self, normals: Mapping[Alert, Normal], still_open: Iterable[Alert]
+        self, normals: Mapping[AlertKey, Normal], still_open: Iterable[AlertKey]
     ) -> dict[str, list[Sample]]:
         """Call last in a period, as it also lets go of the alerts that are no longer open."""
         samples = {}
@@ -149,7 +149,7 @@ class Announcer(Saved):
         now = instant_in(self._zone, self._calendar.period()) if self._rules else 0
         return [r for r in self._rules if r.start is None or instant_in(self._zone, r.start) <= now]
 
-    def _first_told(self, first: Alert) -> str | None:
+    def _first_told(self, first: AlertKey) -> str | None:
         """An incident that began as expected is first told of once it has outgrown that."""
         if self._case(first).is_told:
             return self._id_of(first)
@@ -163,7 +163,7 @@ class Announcer(Saved):
             None,
         )
 
-    def _case(self, alert: Alert) -> _Case:
+    def _case(self, alert: AlertKey) -> _Case:
         """One that release 0.1 raised has none on record."""
         return self.cases.get(self._id_of(alert)) or _Case(alert.instant)
 
@@ -177,7 +177,7 @@ class Announcer(Saved):
         evidence = {"blocks": blocks, "nodes": nodes, "heat_map": heat_map, "moves": moves}
         return self._event("change", change.periods, score, summary, **evidence)
 
-    def _id_of(self, alert: Alert) -> str:
+    def _id_of(self, alert: AlertKey) -> str:
         return event_id(self._stream, alert.kind, alert.instant)
 
     def _event(self, kind: Kind, periods: int, score: float, summary: str, **more: Any) -> Event:

@@ -1,5 +1,7 @@
 """Whether an alert should wake somebody: how much flow moved, and how rare that is here."""
 
+from collections.abc import Sequence
+
 from flowshift.core.data.packing import Saved
 from flowshift.core.events import Severity
 from flowshift.core.stream.verdict import Change, Swing
@@ -9,13 +11,16 @@ HABIT = 3  # recent alerts of about that size, after which a large move is not r
 REMEMBERED = 32
 
 
+def flow_moved(gaps: Sequence[float]) -> float:
+    """By blocks this far from their forecasts. What went from one to another counts once."""
+    return max(sum(gap for gap in gaps if gap > 0), -sum(gap for gap in gaps if gap < 0))
+
+
 def share_moved(move: Change | Swing) -> float:
-    """Flow that went from one block to another counts once."""
     if isinstance(move, Swing):
         moved, expected = abs(move.observed - move.expected), move.expected
     else:
-        gaps = [float(block.observed - block.expected) for block in move.moved]
-        moved = max(sum(gap for gap in gaps if gap > 0), -sum(gap for gap in gaps if gap < 0))
+        moved = flow_moved([float(block.observed - block.expected) for block in move.moved])
         expected = float(move.expected.sum())
     return min(moved / expected, 1e6) if expected > 0 else 1e6
 

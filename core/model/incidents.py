@@ -19,10 +19,10 @@ from flowshift.core.model.forecast import Forecast
 from flowshift.core.model.leaves import Leaf
 from flowshift.core.model.look import Look
 from flowshift.core.model.normal import NormalFlows
+from flowshift.core.model.open_leaves import MARKS, OpenLeaf, OpenLeaves, Reading, return_nats
 from flowshift.core.model.roster import FLOW, MISFIT, MISFIT_GAUGE, TOTAL, TOTAL_GAUGE
 from flowshift.core.model.timing import LONGEST_CALM
-from flowshift.core.model.wounds import MARKS, Reading, Wound, Wounds, return_nats
-from flowshift.core.stream.verdict import Alert
+from flowshift.core.stream.verdict import AlertKey
 
 RETURN_NATS, WAVERING_NATS = 3.0, 0.5
 GROWTH = 3  # at which an incident is reported again
@@ -34,8 +34,8 @@ _NONE = np.zeros(0, np.int32)
 
 @dataclass(eq=False)
 class Incident:
-    alerts: list[Alert]
-    wounds: list[Wound] = field(default_factory=list)
+    alerts: list[AlertKey]
+    leaves: list[OpenLeaf] = field(default_factory=list)
     age: int = 0
     held_for: int = 0  # periods for which its cells still keep their forecast
     is_adopted: bool = False
@@ -56,12 +56,12 @@ class Incident:
     @property
     def column(self) -> str:
         """Of the pair table, with the pairs' levels and memories from before it was adopted."""
-        return f"normal {self.wounds[0].mark}"
+        return f"normal {self.leaves[0].mark}"
 
 
 class Incidents(Saved):
     def __init__(self, forecast: Forecast) -> None:
-        self._forecast, self._table, self.marked = forecast, forecast.table, Wounds(forecast)
+        self._forecast, self._table, self.marked = forecast, forecast.table, OpenLeaves(forecast)
         self.open: list[Incident] = []
 
     def save(self) -> dict[str, Any]:
@@ -69,11 +69,11 @@ class Incidents(Saved):
 
     def load(self, state: dict[str, Any]) -> None:
         for saved in state["open"]:
-            alerts, wounds = (
-                [Alert(*a) for a in saved["alerts"]],
-                [Wound(**w) for w in saved["wounds"]],
+            alerts, leaves = (
+                [AlertKey(*a) for a in saved["alerts"]],
+                [OpenLeaf(**each) for each in saved["leaves"]],
             )
-            self.open.append(Incident(**{**saved, "alerts": alerts, "wounds": wounds}))
+            self.open.append(Incident(**{**saved, "alerts": alerts, "leaves": leaves}))
 
     @property
     def is_in_aftermath(self) -> bool:
@@ -81,32 +81,30 @@ class Incidents(Saved):
 
     def watched(self) -> Ints:
         """The gauges of the nodes that open incidents name."""
-        return self.marked.gauges(_wounds_of(self.open)) if self.open else _NONE
+        return self.marked.gauges(_leaves_of(self.open)) if self.open else _NONE
 
     def look(self) -> Look:
         """At the period, without the cells and gauges that incidents hold."""
-        wounds = _wounds_of([each for each in self.open if each.holds])
+        leaves = _leaves_of([each for each in self.open if each.holds])
         gauges = {TOTAL: TOTAL_GAUGE, MISFIT: MISFIT_GAUGE}
-        held = sum({1 << gauges[wound.measure] for wound in wounds if wound.measure in gauges})
-        return self._forecast.look(self._struck(wounds), held)
+        held = sum({1 << gauges[leaf.measure] for leaf in leaves if leaf.measure in gauges})
+        return self._forecast.look(self._struck(leaves), held)
 
     def review(self) -> list[Incident]:
         """Weigh each incident's return against its staying, and give those that are over."""
-        narrow = (wound for wound in _wounds_of(self.open) if wound.measure != MISFIT)
+        narrow = (leaf for leaf in _leaves_of(self.open) if leaf.measure != MISFIT)
         seen, over = self._forecast.outlook(self._struck(narrow)), []
         for incident in self.open:
             incident.age += 1
             if not (incident.is_volume or seen.general[TOTAL_GAUGE] > 0):
                 continue
             shares, nats = self.normal_shares(incident), 0.0
-            for wound in incident.wounds:
-                reading = self.marked.read(wound, shares, seen)
-                if (back := return_nats(reading, wound.depth)) < 0:
-                    wound.depth += max(0.3, 1 / (incident.age + 1)) * (
-                        reading.distance - wound.depth
-                    )
-                nats += wound.bits * back
-            nats /= sum(wound.bits for wound in incident.wounds)
+            for leaf in incident.leaves:
+                reading = self.marked.read(leaf, shares, seen)
+                if (back := return_nats(reading, leaf.depth)) < 0:
+                    leaf.depth += max(0.3, 1 / (incident.age + 1)) * (reading.distance - leaf.depth)
+                nats += leaf.bits * back
+            nats /= sum(leaf.bits for leaf in incident.leaves)
             incident.evidence = max(incident.evidence + nats, 0.0)
             incident.periods_back = incident.periods_back + 1 if nats > 0 else 0
             if (
@@ -116,7 +114,7 @@ class Incidents(Saved):
                 over.append(incident)
         return over
 
-    def begin(self, leaves: Sequence[Leaf], look: Look, alert: Alert) -> Incident:
+    def begin(self, leaves: Sequence[Leaf], look: Look, alert: AlertKey) -> Incident:
         incident = Incident([alert])
         self.extend(incident, leaves, look)
         self.open.append(incident)
@@ -125,15 +123,15 @@ class Incidents(Saved):
 
     def extend(self, incident: Incident, leaves: Sequence[Leaf], look: Look) -> None:
         forecast, shares = self._forecast, self.normal_shares(incident)
-        taken = {wound.mark for wound in _wounds_of(self.open)}
-        for leaf, mark in zip(leaves, sorted({*range(MARKS)} - taken), strict=False):
-            wound = self.marked.of(leaf, mark)
-            wound.depth = self.marked.read(wound, shares, look.outlook).distance
-            incident.wounds.append(wound)
-        cells, hold = self.marked.cells(incident.wounds), forecast.timing.hold
+        taken = {leaf.mark for leaf in _leaves_of(self.open)}
+        for found, mark in zip(leaves, sorted({*range(MARKS)} - taken), strict=False):
+            leaf = self.marked.of(found, mark)
+            leaf.depth = self.marked.read(leaf, shares, look.outlook).distance
+            incident.leaves.append(leaf)
+        cells, hold = self.marked.cells(incident.leaves), forecast.timing.hold
         is_vast = forecast.shares[cells].sum() > MOST_HELD * forecast.mass
         incident.held_for = min(hold, 3) if is_vast else max(hold - incident.age, 2)
-        if any(wound.measure == MISFIT for wound in incident.wounds):
+        if any(leaf.measure == MISFIT for leaf in incident.leaves):
             incident.held_for = 1
 
     def owner(self, leaf: Leaf, periods: int, look: Look) -> Incident | None:
@@ -149,7 +147,7 @@ class Incidents(Saved):
                 incident.age <= began
                 or self._share_at_first(incident, leaf, look) > 0.5
                 or any(
-                    moved[self.marked.named(incident.wounds, axis)[table.grid[axis]]].sum()
+                    moved[self.marked.named(incident.leaves, axis)[table.grid[axis]]].sum()
                     > moved.sum() / 2
                     for axis, nodes in enumerate(leaf.nodes)
                     if nodes is not None
@@ -178,7 +176,7 @@ class Incidents(Saved):
 
     def widen(self, incident: Incident, leaves: Sequence[Leaf], look: Look) -> None:
         """Add leaves that were found late. What they had moved at first is no growth."""
-        known, share = len(incident.wounds), self._share_at_first(incident, leaves[0], look)
+        known, share = len(incident.leaves), self._share_at_first(incident, leaves[0], look)
         self.extend(incident, leaves, look)
         if more := self.readings(incident, look)[known:]:
             sizes = zip(incident.reported, self._size(incident, more, look), strict=True)
@@ -203,16 +201,16 @@ class Incidents(Saved):
 
     def readings(self, incident: Incident, look: Look) -> list[Reading]:
         shares = self.normal_shares(incident)
-        return [self.marked.read(wound, shares, look.outlook) for wound in incident.wounds]
+        return [self.marked.read(leaf, shares, look.outlook) for leaf in incident.leaves]
 
     def normal_shares(self, incident: Incident) -> Singles:
         if incident.is_adopted and not incident.is_volume:
             return self._forecast.shares_from(self._table.pairs[incident.column][0])
         return self._forecast.shares
 
-    def normals(self, look: Look) -> dict[Alert, NormalFlows]:
+    def normals(self, look: Look) -> dict[AlertKey, NormalFlows]:
         forecast = self._forecast
-        found: dict[Alert, NormalFlows] = {}
+        found: dict[AlertKey, NormalFlows] = {}
         for incident in self.open:
             counts = self.normal_shares(incident).astype(np.float64) * look.general
             total = float(counts.sum())
@@ -228,7 +226,7 @@ class Incidents(Saved):
                 continue  # such a period is no level to adopt
             incident.held_for -= 1
             # MemoryLimit is kept for the leaves of the next period.
-            is_crowded = len(self.open) > MOST_OPEN or len(_wounds_of(self.open)) > MARKS // 2
+            is_crowded = len(self.open) > MOST_OPEN or len(_leaves_of(self.open)) > MARKS // 2
             is_old = incident.age >= self._forecast.timing.patience or is_crowded
             is_due = incident.held_for == 0 if incident.is_adopted else incident.held_for <= 0
             if incident in over:
@@ -240,19 +238,19 @@ class Incidents(Saved):
                 if incident.column in self._table.pairs:
                     self._table.pairs.remove(incident.column)
             elif not incident.age % 1000:
-                self._table.pin(self.marked.cells(incident.wounds) & (self._forecast.shares > 0))
+                self._table.pin(self.marked.cells(incident.leaves) & (self._forecast.shares > 0))
 
     def keep_normal(self, incident: Incident, level: Singles) -> None:
         incident.is_adopted = True
         self._table.pairs.add(incident.column, np.float32, 2)
         self._table.pairs[incident.column][:] = level, self._forecast.pairs.memory
 
-    def _struck(self, wounds: Iterable[Wound]) -> Flags:
-        cells, hushed = self.marked.cells(wounds), self._forecast.hushed
+    def _struck(self, leaves: Iterable[OpenLeaf]) -> Flags:
+        cells, hushed = self.marked.cells(leaves), self._forecast.hushed
         return cells if hushed is self._forecast.nothing else cells | hushed
 
     def _adopt(self, incident: Incident, look: Look) -> None:
-        forecast, wounds = self._forecast, incident.wounds
+        forecast, leaves = self._forecast, incident.leaves
         if incident.is_volume:
             incident.is_adopted = True
         elif not look.general > 0:
@@ -260,14 +258,14 @@ class Incidents(Saved):
             return
         elif not incident.is_adopted:
             self.keep_normal(incident, forecast.pairs.level)
-        release_gauges(forecast, wounds, self.marked.cells(wounds), look)
+        release_gauges(forecast, leaves, self.marked.cells(leaves), look)
         if not incident.is_volume:
-            release_pairs(forecast, self.marked, wounds, look)
+            release_pairs(forecast, self.marked, leaves, look)
 
     def _restore(self, incident: Incident, look: Look) -> None:
         if incident.is_adopted:
-            pairs, cells = self._forecast.pairs, self.marked.cells(incident.wounds)
-            release_gauges(self._forecast, incident.wounds, cells, look)
+            pairs, cells = self._forecast.pairs, self.marked.cells(incident.leaves)
+            release_gauges(self._forecast, incident.leaves, cells, look)
             if not incident.is_volume:
                 pairs.level[cells], pairs.memory[cells] = self._table.pairs[incident.column][
                     :, cells
@@ -279,5 +277,5 @@ class Incidents(Saved):
         return [moved, moved / ((lesser if incident.is_volume else look.general) or 1)]
 
 
-def _wounds_of(incidents: Sequence[Incident]) -> list[Wound]:
-    return [wound for incident in incidents for wound in incident.wounds]
+def _leaves_of(incidents: Sequence[Incident]) -> list[OpenLeaf]:
+    return [leaf for incident in incidents for leaf in incident.leaves]

@@ -10,21 +10,21 @@ from flowshift.core.answer import Answer, Question
 from flowshift.core.data.arrays import Floats
 from flowshift.core.data.days_off import ORDINARY
 from flowshift.core.data.pair_table import PairTable
-from flowshift.core.model.asking import answer_to
+from flowshift.core.model.answers import answer_to
+from flowshift.core.model.change import change_of
 from flowshift.core.model.forecast import Forecast
 from flowshift.core.model.incidents import Incident, Incidents
 from flowshift.core.model.kinds import IS_SEARCH, IS_TOTAL
 from flowshift.core.model.leaves import leaves_of
 from flowshift.core.model.look import Look
 from flowshift.core.model.peaks import Peaks
-from flowshift.core.model.retelling import rename_nodes
+from flowshift.core.model.renaming import rename_nodes
 from flowshift.core.model.roster import MISFIT_GAUGE
 from flowshift.core.model.search import IS_CHANGE, is_large, propose
-from flowshift.core.model.telling import change_of
 from flowshift.core.model.timing import timing_of
 from flowshift.core.settings import DetectorSettings
 from flowshift.core.stream.calendar import Moment
-from flowshift.core.stream.verdict import Alert, Change, Model, Return, Swing, Verdict
+from flowshift.core.stream.verdict import AlertKey, Change, Model, Return, Swing, Verdict
 
 WARM_UP = 9  # periods, after one turn of a short cycle
 SHORT_CYCLE = 24
@@ -59,7 +59,7 @@ class DefaultModel(Model):
         return self.forecast.routine.rhythm()
 
     @property
-    def open_alerts(self) -> list[Alert]:
+    def open_alerts(self) -> list[AlertKey]:
         return [alert for incident in self.incidents.open for alert in incident.alerts]
 
     @property
@@ -182,16 +182,16 @@ class DefaultModel(Model):
             forecast.rescale(factors)
             if not owner:
                 incidents.begin(
-                    tree.leaves, look, Alert("change", now.instant, now.labels[-change.periods])
+                    tree.leaves, look, AlertKey("change", now.instant, now.labels[-change.periods])
                 )
                 return tree.score, change, look
             incidents.widen(owner, tree.leaves, look)
         for incident in incidents.open:
             is_candidate = not incident.is_volume and incident not in over
             if is_candidate and (score := incidents.growth(incident, look, price)) > 0:
-                leaves = [incidents.marked.leaf(wound) for wound in incident.wounds]
+                leaves = [incidents.marked.as_found(leaf) for leaf in incident.leaves]
                 change = change_of(leaves, forecast, look, incidents.normal_shares(incident), 1)
-                incident.alerts.append(Alert("change", now.instant, now.labels[-1]))
+                incident.alerts.append(AlertKey("change", now.instant, now.labels[-1]))
                 return score, replace(change, escalates=incident.alerts[0]), look
         return tree.score, None, look
 
@@ -202,7 +202,7 @@ class DefaultModel(Model):
             if incident.is_volume and not incident.is_adopted:
                 if (score := incidents.growth(incident, look, price)) <= 0:
                     return None
-                incident.alerts.append(Alert("volume", now.instant, now.labels[-1]))
+                incident.alerts.append(AlertKey("volume", now.instant, now.labels[-1]))
                 normal = incidents.readings(incident, look)[0].expected * forecast.mass
                 return Swing(score, total, normal, incident.alerts[0])
         bits = self.peaks.tempered(look.bits)
@@ -215,7 +215,7 @@ class DefaultModel(Model):
             forecast, look, leaf, total, normal
         ):
             return None
-        incidents.begin([leaf], look, Alert("volume", now.instant, now.labels[-1]))
+        incidents.begin([leaf], look, AlertKey("volume", now.instant, now.labels[-1]))
         look.outlook.is_held[:MISFIT_GAUGE] = True
         return Swing(leaf.bits - price, self._table.total, normal)
 
@@ -226,5 +226,5 @@ class DefaultModel(Model):
         total, without = self._table.total, look.outlook.total
         if not change or change.escalates or now.quiet or without / VAST < total < VAST * without:
             return None
-        self.incidents.open[-1].alerts.append(Alert("volume", now.instant, now.labels[-1]))
+        self.incidents.open[-1].alerts.append(AlertKey("volume", now.instant, now.labels[-1]))
         return Swing(score, total, without, is_side_effect=True)

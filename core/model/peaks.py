@@ -102,7 +102,7 @@ class Peaks(Saved):
 
     def _fit(self, timing: Timing) -> None:
         ordered = np.sort(self.past[:, : self.count])
-        _temper(ordered, self.stretch, self.periods, timing, self.middle, self.temperature)
+        _fit_kinds(ordered, self.stretch, self.periods, timing, self.middle, self.temperature)
         self._hour = None
 
 
@@ -138,7 +138,7 @@ def _note(
 
 
 @kernel
-def _temper(
+def _fit_kinds(
     ordered: Singles,
     stretch: int,
     periods: int,

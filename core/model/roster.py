@@ -87,31 +87,37 @@ class Roster(Saved):
         most = min(max(3 * seats // 4 - taken, seats // 128), seats - taken)
         chosen = nodes[np.argsort(-sizes, kind="stable")[:most]].tolist()
         height = rows.shape[1]
-        fresh = [self._seat(0, k) if k < height else self._seat(1, k - height) for k in chosen]
-        gauges = np.array([g + measure for g in fresh if g for measure in (0, 1)], np.int64)
+        fresh = self._seat([(0, k) if k < height else (1, k - height) for k in chosen])
+        gauges = np.array([gauge + measure for gauge in fresh for measure in (0, 1)], np.int64)
         return _read(self.seats, rows, columns), gauges
 
     def rename(self, axis: int, changes: dict[str, str]) -> None:
         seats = {f"{axis}{old}": f"{axis}{new}" for old, new in changes.items()}
         self.names = [seats.get(name, name) for name in self.names]
 
-    def _seat(self, axis: int, node: int) -> int:
-        """The node's gauge, or 0 if it had one already under its name."""
-        side = self._sides[axis]
-        name = f"{axis}{side.names[node]}"
-        is_known = name in self.names
-        if not is_known and "" not in self.names:
-            more = 4 + len(self.names) // 4
-            self.names += [""] * more
-            self.sorts = np.append(self.sorts, np.full(2 * more, VACANT, np.int8))
-            self.merit = np.append(self.merit, np.zeros(2 * more))
-        seat = self.names.index(name if is_known else "")
-        gauge = side.columns["gauge"][node] = FIRST_NODE_GAUGE + 2 * seat
-        if is_known:
-            return 0
-        self.names[seat], self.merit[gauge] = name, 0
-        self.sorts[gauge : gauge + 2] = FLOW + axis, PARTNERS + axis
-        return gauge
+    def _seat(self, nodes: list[tuple[int, int]]) -> list[int]:
+        """Each is an axis and a node. Returns the gauges that are new, and not known by name."""
+        seats, fresh = {name: seat for seat, name in enumerate(self.names)}, []
+        vacant = np.flatnonzero(self.sorts[FIRST_NODE_GAUGE::2] == VACANT)[::-1].tolist()
+        for axis, node in nodes:
+            side = self._sides[axis]
+            name = f"{axis}{side.names[node]}"
+            if name not in seats:
+                vacant = vacant or self._add_seats()
+                seat = seats[name] = vacant.pop()
+                fresh.append(gauge := FIRST_NODE_GAUGE + 2 * seat)
+                self.names[seat], self.merit[gauge] = name, 0
+                self.sorts[gauge : gauge + 2] = FLOW + axis, PARTNERS + axis
+            side.columns["gauge"][node] = FIRST_NODE_GAUGE + 2 * seats[name]
+        return fresh
+
+    def _add_seats(self) -> list[int]:
+        """Returns them, the last first."""
+        first, more = len(self.names), 4 + len(self.names) // 8
+        self.names += [""] * more
+        self.sorts = np.append(self.sorts, np.full(2 * more, VACANT, np.int8))
+        self.merit = np.append(self.merit, np.zeros(2 * more))
+        return list(reversed(range(first, first + more)))
 
     def _unseat(self, count: int) -> None:
         seated = np.flatnonzero(self.sorts < PARTNERS)

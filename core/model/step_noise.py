@@ -30,7 +30,7 @@ class StepNoise(NamedTuple):
     record: Floats  # its length
     spread: Floats  # the residual's variance
     scars: Floats  # incidents are kept from the record, but to keep having them is a habit
-    wound: Floats  # the depth and the length of the one under way
+    under_way: Floats  # the depth and the length of the one under way
 
 
 BLANK = StepNoise(
@@ -153,7 +153,12 @@ def pool(noise: StepNoise, groups: Longs, pooled: Floats) -> None:
 
 @kernel
 def scar(noise: StepNoise, raw: Floats, seen: Outlook, timing: Timing) -> None:
-    scars, wound, spans, memory = noise.scars, noise.wound, timing.spans, 2 * timing.level_memory
+    scars, under_way, spans, memory = (
+        noise.scars,
+        noise.under_way,
+        timing.spans,
+        2 * timing.level_memory,
+    )
     readings, expected, knees, is_held = seen.readings, seen.expected, seen.knees, seen.is_held
     flat = scars.ravel()
     for entry in range(len(flat)):
@@ -162,13 +167,15 @@ def scar(noise: StepNoise, raw: Floats, seen: Outlook, timing: Timing) -> None:
         due = expected[gauge] if gauge == TOTAL_GAUGE and is_held[gauge] else readings[gauge]
         if raw[gauge] >= 0 and raw[gauge] != due:
             depth = distance(due, raw[gauge], knees[gauge])
-            wound[0, gauge] = depth if abs(depth) > abs(wound[0, gauge]) else wound[0, gauge]
-            wound[1, gauge] += 1
-        elif wound[1, gauge]:
-            way = int(wound[0, gauge] > 0)
+            under_way[0, gauge] = (
+                depth if abs(depth) > abs(under_way[0, gauge]) else under_way[0, gauge]
+            )
+            under_way[1, gauge] += 1
+        elif under_way[1, gauge]:
+            way = int(under_way[0, gauge] > 0)
             for span in range(SPANS):
-                step = abs(wound[0, gauge]) * (1 - (1 - 1 / spans[span]) ** wound[1, gauge])
+                step = abs(under_way[0, gauge]) * (1 - (1 - 1 / spans[span]) ** under_way[1, gauge])
                 most = scars[0, way, span, gauge]
                 scars[1, way, span, gauge] = max(scars[1, way, span, gauge], min(most, step))
                 scars[0, way, span, gauge] = max(most, step)
-            wound[0, gauge] = wound[1, gauge] = 0
+            under_way[0, gauge] = under_way[1, gauge] = 0

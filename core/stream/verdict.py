@@ -14,7 +14,7 @@ from flowshift.core.stream.calendar import Moment
 from flowshift.core.tree.region import Region
 
 
-class Alert(NamedTuple):
+class AlertKey(NamedTuple):
     """Enough to name an alert again. An incident goes by the instant of its first."""
 
     kind: Literal["change", "volume"]
@@ -39,7 +39,7 @@ class Change:
     evidence: Floats  # each pair's departure, in standard deviations
     partners: Partners | None = None  # of the first block's nodes, if their number is the news
     is_broad: bool = False  # the blocks are the whole matrix, and the pair that moved most
-    escalates: Alert | None = None
+    escalates: AlertKey | None = None
 
 
 class Swing(NamedTuple):
@@ -48,14 +48,14 @@ class Swing(NamedTuple):
     bits: float
     observed: float
     expected: float
-    escalates: Alert | None = None
+    escalates: AlertKey | None = None
     is_side_effect: bool = False  # of the period's change
 
 
 class Return(NamedTuple):
     """The end of an incident."""
 
-    alerts: Sequence[Alert]
+    alerts: Sequence[AlertKey]
     periods: int  # how many of the latest periods are back to normal
     bits: float
 
@@ -72,7 +72,7 @@ class Verdict(NamedTuple):
     change: Change | None = None
     swing: Swing | None = None
     returns: Sequence[Return] = ()
-    normals: Mapping[Alert, Normal] | None = None  # of those that are open, or have just ended
+    normals: Mapping[AlertKey, Normal] | None = None  # of those that are open, or have just ended
 
 
 class Model(Saved, ABC):
@@ -90,7 +90,7 @@ class Model(Saved, ABC):
         return None
 
     @property
-    def open_alerts(self) -> list[Alert]:
+    def open_alerts(self) -> list[AlertKey]:
         """Those of the incidents that may yet end."""
         return []
 

@@ -25,7 +25,6 @@ class Backend:
     peers: Callable[[], list[str]] = list  # the addresses of the other instances
     is_restoring: Callable[[str], bool] = lambda stream: False
     communities: CommunitySettings = field(default_factory=CommunitySettings)
-    rules: Callable[[], LiveRules] = field(
-        default_factory=lambda: cache(LiveRules)
-    )  # may be unavailable
+    # May raise UnavailableError.
+    rules: Callable[[], LiveRules] = field(default_factory=lambda: cache(LiveRules))
     model: str = "default"

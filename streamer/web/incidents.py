@@ -6,6 +6,7 @@ from typing import Any
 
 from flowshift.core.data.periods import instant, parse_period
 from flowshift.core.events import Move, Severity
+from flowshift.core.explain.severity import flow_moved
 from flowshift.streamer.store.reading.events import StoredEvent
 from flowshift.streamer.store.reading.streams import StreamReader
 from flowshift.streamer.web import shapes
@@ -151,6 +152,5 @@ def _moved(event: StoredEvent) -> tuple[float, float] | None:
         gaps = [] if event.usual_total is None else [total - event.usual_total]
     if not gaps:
         return None
-    # Flow that went from one block to another counts once.
-    size = max(sum(gap for gap in gaps if gap > 0), -sum(gap for gap in gaps if gap < 0))
+    size = flow_moved(gaps)
     return size, size / (max(total, total - sum(gaps), size) or 1)

@@ -10,12 +10,12 @@ from flowshift.core.data.pair_table import PairTable
 from flowshift.core.data.shorts import ONE, shortened, value_of
 from flowshift.core.model import absence, kinds, pairs, slots
 from flowshift.core.model.general import _nearest_middle, general_level
+from flowshift.core.model.open_leaves import Reading, return_nats
 from flowshift.core.model.peaks import Peaks
 from flowshift.core.model.roster import FEWEST_SEATS, PARTNERS, Roster
 from flowshift.core.model.scale import distance, shifted
 from flowshift.core.model.steps import LOOK_BACK, Residuals, Steps, take
 from flowshift.core.model.timing import timing_of
-from flowshift.core.model.wounds import Reading, return_nats
 from flowshift.core.stream.calendar import MINUTE, Moment
 
 seeds = pytest.mark.parametrize("seed", range(3))

@@ -18,12 +18,12 @@ from flowshift.core.model.scale import distance
 
 Marks = NDArray[np.uint64]
 MARKS = 64
-# How much of a wound's depth the normal may be off by, and the wound itself may waver by.
+# How much of a leaf's depth the normal may be off by, and the leaf itself may waver by.
 LOOSE, UNSTEADY = 0.15, 0.33
 
 
 @dataclass
-class Wound:
+class OpenLeaf:
     """As a `Leaf`, but its nodes are marked in the pair table, which may renumber them."""
 
     mark: int  # its bit in the nodes' marks
@@ -38,21 +38,21 @@ class Wound:
 
 
 class Reading(NamedTuple):
-    observed: float  # in the wound's own measure
+    observed: float  # in the leaf's own measure
     expected: float
     moved: float  # flow
-    distance: float  # from the forecast, the way that the wound went, on the stretched scale
+    distance: float  # from the forecast, the way that the leaf went, on the stretched scale
     variance: float
 
 
-class Wounds:
+class OpenLeaves:
     def __init__(self, forecast: Forecast) -> None:
         self._forecast, self._table = forecast, forecast.table
         self._sides = self._table.sources.columns, self._table.targets.columns
         for side in self._sides:
             side.add("marks", np.uint64)
 
-    def of(self, leaf: Leaf, mark: int) -> Wound:
+    def of(self, leaf: Leaf, mark: int) -> OpenLeaf:
         for side, nodes in zip(self._sides, leaf.nodes, strict=True):
             side["marks"] &= ~np.uint64(1 << mark)
             if nodes is not None:
@@ -60,59 +60,59 @@ class Wounds:
         # The total's normal keeps its rhythm.
         rhythm = float(self._forecast.due.factors.mean[TOTAL_GAUGE]) if leaf.measure == TOTAL else 1
         terms = leaf.measure, leaf.sign, leaf.bits, leaf.knee, leaf.variance, leaf.normal / rhythm
-        return Wound(mark, [nodes is None for nodes in leaf.nodes], *terms)
+        return OpenLeaf(mark, [nodes is None for nodes in leaf.nodes], *terms)
 
-    def leaf(self, wound: Wound) -> Leaf:
+    def as_found(self, leaf: OpenLeaf) -> Leaf:
         nodes = [
-            None if wide else self.named([wound], axis) for axis, wide in enumerate(wound.is_wide)
+            None if wide else self.named([leaf], axis) for axis, wide in enumerate(leaf.is_wide)
         ]
-        terms = wound.measure, wound.sign, wound.bits, wound.knee, wound.variance, wound.normal
+        terms = leaf.measure, leaf.sign, leaf.bits, leaf.knee, leaf.variance, leaf.normal
         return Leaf(nodes, *terms)
 
-    def named(self, wounds: Iterable[Wound], axis: int) -> Flags:
-        """The nodes that these wounds single out."""
-        named: Flags = self._sides[axis]["marks"] & _bits(wounds) != 0
+    def named(self, leaves: Iterable[OpenLeaf], axis: int) -> Flags:
+        """The nodes that these leaves single out."""
+        named: Flags = self._sides[axis]["marks"] & _bits(leaves) != 0
         return named
 
-    def gauges(self, wounds: Sequence[Wound]) -> Ints:
+    def gauges(self, leaves: Sequence[OpenLeaf]) -> Ints:
         by_side = enumerate(self._forecast.roster.gauges)
-        return np.concatenate([gauges[self.named(wounds, axis)] for axis, gauges in by_side])
+        return np.concatenate([gauges[self.named(leaves, axis)] for axis, gauges in by_side])
 
-    def cells(self, wounds: Iterable[Wound]) -> Flags:
-        if not (wounds := [wound for wound in wounds if wound.measure != TOTAL]):
+    def cells(self, leaves: Iterable[OpenLeaf]) -> Flags:
+        if not (leaves := [leaf for leaf in leaves if leaf.measure != TOTAL]):
             return self._forecast.nothing
-        return _cells(*self._table.grid[:2], *self._marks(wounds))
+        return _cells(*self._table.grid[:2], *self._marks(leaves))
 
-    def read(self, wound: Wound, shares: Singles, seen: Outlook) -> Reading:
+    def read(self, leaf: OpenLeaf, shares: Singles, seen: Outlook) -> Reading:
         """Against these shares."""
         table, noise, general = (
             self._table,
             self._forecast.noise,
             float(seen.general[TOTAL_GAUGE]),
         )
-        if wound.measure == TOTAL:
+        if leaf.measure == TOTAL:
             observed, due = (
                 general,
-                wound.normal * float(self._forecast.due.factors.mean[TOTAL_GAUGE]),
+                leaf.normal * float(self._forecast.due.factors.mean[TOTAL_GAUGE]),
             )
             moved = abs(observed - due)
         else:
-            cells, given = self.cells([wound]), (general, noise.quantum, noise.terms)
+            cells, given = self.cells([leaf]), (general, noise.quantum, noise.terms)
             observed, due, partners, misfit, gaps = _sums(cells, table.counts(), shares, *given)
-            moved = wound.sign * (observed - due)
-            if wound.measure == PARTNERS:
-                observed, due = partners, wound.normal
+            moved = leaf.sign * (observed - due)
+            if leaf.measure == PARTNERS:
+                observed, due = partners, leaf.normal
                 moved = (observed - due) * general / max(table.usual_active, 1)
-            elif wound.measure != FLOW:
-                observed, due, moved = misfit, wound.normal, gaps
-        far = wound.sign * distance(due, observed, wound.knee)
-        counting = noise.quantum / (due + wound.knee) if wound.measure in (FLOW, TOTAL) else 0
-        return Reading(observed, due, max(moved, 0), far, max(wound.variance, counting))
+            elif leaf.measure != FLOW:
+                observed, due, moved = misfit, leaf.normal, gaps
+        far = leaf.sign * distance(due, observed, leaf.knee)
+        counting = noise.quantum / (due + leaf.knee) if leaf.measure in (FLOW, TOTAL) else 0
+        return Reading(observed, due, max(moved, 0), far, max(leaf.variance, counting))
 
-    def _marks(self, wounds: Sequence[Wound]) -> tuple[Marks, Marks]:
-        """For each row and each column, which of these wounds it is in."""
+    def _marks(self, leaves: Sequence[OpenLeaf]) -> tuple[Marks, Marks]:
+        """For each row and each column, which of these leaves it is in."""
         rows, columns = (
-            side["marks"] & _bits(wounds) | _bits(each for each in wounds if each.is_wide[axis])
+            side["marks"] & _bits(leaves) | _bits(each for each in leaves if each.is_wide[axis])
             for axis, side in enumerate(self._sides)
         )
         return rows, columns
@@ -126,8 +126,8 @@ def return_nats(reading: Reading, depth: float) -> float:
     return ((far - depth) ** 2 / staying - far**2 / back + math.log(staying / back)) / 2
 
 
-def _bits(wounds: Iterable[Wound]) -> np.uint64:
-    return np.uint64(sum(1 << wound.mark for wound in wounds))
+def _bits(leaves: Iterable[OpenLeaf]) -> np.uint64:
+    return np.uint64(sum(1 << leaf.mark for leaf in leaves))
 
 
 @kernel
