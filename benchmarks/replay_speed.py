@@ -1,17 +1,20 @@
-"""Times whole `flowshift replay` processes, beside pandas with ruptures' KernelCPD.
+"""Times whole `flowshift replay` processes: beside an earlier release, on one core and on all, and
+beside pandas with ruptures' KernelCPD.
 
-python benchmarks/replay_speed.py [--data FOLDER] [--gib SIZE]
+python benchmarks/replay_speed.py [--release CHECKOUT] [--data FOLDER] [--only PART] [--gib SIZE]
 
-FOLDER holds NAME/flows.csv.gz for recorded streams. --gib replays a shuffled table of that size.
+CHECKOUT holds that release's core/ and streamer/, and its dependencies must be installed. FOLDER
+holds NAME/flows.csv.gz for recorded streams. --gib only replays a shuffled table of that size.
+Exits with 1 if several cores give other output than one.
 """
 
 import argparse
-import os
-import subprocess
 import sys
-import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from commands import FLOWSHIFT, Run, apart, measure, show, write_mesh
 
 # Each period as a vector of its pairs' shares: the usual way to hand such a file to ruptures.
 PEER = """
@@ -53,55 +56,81 @@ def write_table(path: Path, periods: int, side: int, shuffled: bool = False) -> 
             pyarrow.csv.write_csv(pa.table(columns, list("abcd")), file, options)
 
 
-def made(folder: str, *shape: int) -> Path:
-    """Written by another process, because a child's peak memory counts its parent's."""
-    path = Path(folder, "flows.csv")
-    call = f"from replay_speed import *; write_table(Path({str(path)!r}), *{shape})"
-    subprocess.run([sys.executable, "-c", call], cwd=Path(__file__).parent, check=True)
-    return path
+def replay(path: Path, *options: object, **how) -> Run:
+    return measure(*FLOWSHIFT, "replay", path, "--json", *options, **how)
 
 
-def measure(*command: object, repeats: int = 2) -> tuple[float, float, int]:
-    """Wall seconds, CPU seconds and peak MiB of the quickest run."""
-    runs = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{command} failed")
-        cpu = usage.ru_utime + usage.ru_stime
-        runs.append((time.perf_counter() - started, cpu, usage.ru_maxrss // 1024))
-    return min(runs)
+def ratios(ours: Run, other: Run) -> str:
+    return f"{other.wall / ours.wall:.1f}x as fast, {other.cpu / ours.cpu:.1f}x by CPU"
 
 
-def replay(path: Path, repeats: int = 2) -> tuple[float, float, int]:
-    return measure("-m", "flowshift.streamer", "replay", path, "--json", repeats=repeats)
+def weeks(folder: Path, release: Path | None) -> None:
+    """The two take turns, so that other load falls on both."""
+    if release:
+        (folder / "flowshift").mkdir()
+        for name in ("core", "streamer"):
+            (folder / "flowshift" / name).symlink_to((release / name).resolve())
+    versions = [{}, {"PYTHONPATH": str(folder)}][: 1 + bool(release)]
+    for env in versions:  # compiles, if need be
+        replay(apart(write_table, folder / "flows.csv", 100, 20), repeats=1, env=env)
+    for name in ("Parquet", "CSV"):
+        path = apart(write_mesh, folder / f"flows.{name.lower()}", 18 * 1440, 300)
+        rounds = [[replay(path, repeats=1, env=env) for env in versions] for _ in range(2)]
+        ours, *earlier = map(min, zip(*rounds, strict=True))
+        show(f"18 days of minutes, 300 pairs, {name}", ours, *(ratios(ours, e) for e in earlier))
+        for run in earlier:
+            show("  the earlier release", run)
 
 
-def show(name: str, run: tuple[float, float, int], remark: str = "") -> None:
-    print(f"{name:38} {run[0]:7.2f} s {run[1]:7.2f} s CPU {run[2]:6,} MiB  {remark}", flush=True)
+def cores(folder: Path) -> None:
+    shapes = {
+        "16 streams of 5 days, 100 pairs": (5 * 1440, 100, 16),
+        "1,000 streams of 2 hours, 30 pairs": (120, 30, 1000),
+        "1 stream of 14 days, 4 sensitivities": (14 * 1440, 100, 1),
+    }
+    for name, shape in shapes.items():
+        path = apart(write_mesh, folder / "flows.parquet", *shape)
+        options = ["--min-effect", "0.1,0.2,0.3,0.5"] if shape[-1] == 1 else []
+        shared, alone = (replay(path, *options, *jobs, repeats=1) for jobs in ([], ["--jobs", 1]))
+        if shared.output != alone.output:
+            sys.exit(f"{name}: several cores gave other events than one")
+        show(name, shared, ratios(shared, alone))
+        show("  --jobs 1", alone)
+
+
+def beside_peer(folder: Path) -> None:
+    path = folder / "flows.csv"
+    show("small, 100 x 20 x 20", replay(apart(write_table, path, 100, 20), repeats=3))
+    for name, shape in SHAPES.items():
+        ours, peer = replay(apart(write_table, path, *shape)), measure("-c", PEER, path)
+        show(f"a million rows, {name}", ours, ratios(ours, peer))
+        show("  pandas and KernelCPD", peer)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--release", type=Path)
     parser.add_argument("--data", type=Path)
+    parser.add_argument("--only", choices=["weeks", "cores", "peer"])
     parser.add_argument("--gib", type=float)
     arguments = parser.parse_args()
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as name:
+        folder = Path(name)
         if arguments.gib:
-            path = made(folder, int(arguments.gib * 2**30 / 36 / 200**2), 200, True)
-            show(f"{path.stat().st_size / 2**30:.1f} GiB, shuffled", replay(path, 1))
+            periods = int(arguments.gib * 2**30 / 36 / 200**2)
+            path = apart(write_table, folder / "flows.csv", periods, 200, shuffled=True)
+            show(f"{path.stat().st_size / 2**30:.1f} GiB, shuffled", replay(path, repeats=1))
             return
-        show("small, 100 x 20 x 20", replay(made(folder, 100, 20), 3))
-        for name, shape in SHAPES.items():
-            path = made(folder, *shape)
-            ours, peer = replay(path), measure("-c", PEER, path)
-            ratios = f"{peer[0] / ours[0]:.1f}x as fast, {peer[1] / ours[1]:.1f}x by CPU"
-            show(f"a million rows, {name}", ours, ratios)
-            show("  pandas and KernelCPD", peer)
+        parts = {
+            "weeks": partial(weeks, release=arguments.release),
+            "cores": cores,
+            "peer": beside_peer,
+        }
+        for name, part in parts.items():
+            if arguments.only in (None, name):
+                part(folder)
     for path in sorted(arguments.data.glob("*/flows.csv.gz")) if arguments.data else ():
-        show(path.parent.name, replay(path, 1))
+        show(path.parent.name, replay(path, repeats=1))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from flowshift.streamer.files.options import FileOptions, add_file_arguments, fi
 
 if TYPE_CHECKING:
     from flowshift.core.settings import DetectorSettings
-    from flowshift.streamer.pipeline.runner import Observer
+    from flowshift.streamer.pipeline.observers import Observer
     from flowshift.streamer.settings import Settings
 
 _DETECTOR_FLAGS = (
@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="*", metavar="FILE", help="a file, a folder, or - for a pipe")
     add("--topic", dest="kafka_topic", metavar="TOPIC", help="read this topic in place of files")
+    add("--jobs", type=int, metavar="N", help="use at most so many cores (default: all)")
     add_settings_arguments(parser, "bootstrap_servers")
 
     add = parser.add_argument_group("output").add_argument
@@ -56,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("detector").add_argument
-    add("--model", choices=["default", "paper"], help="`paper` is TREE as published")
+    add("--model", choices=["default", "paper"], help="`paper` is TREE, for comparison")
     add(
         "--false-alert-every",
         metavar="TIME",
@@ -92,19 +93,18 @@ def run(arguments: argparse.Namespace) -> int:
             from flowshift.streamer.replay.topic import TopicPeriods
 
             topic = stack.enter_context(TopicPeriods(settings, arguments.kafka_topic, options))
-            replay = Replay(variants, _outputs(arguments, stack) + observers, say, topic.room)
+            replay = Replay(variants, _outputs(arguments, stack) + observers, say, topic.limit)
             with progress("Replaying", topic.records, "records", _has_bar(arguments)) as show:
                 for arrival in topic.read(replay.refuse, show):
                     replay.push(*arrival)
         else:
+            from flowshift.streamer.replay.scheduling import replay_history
+
             raw = settings.raw if settings else None
             history = stack.enter_context(read_aloud(arguments.files, options, raw=raw))
             replay = Replay(variants, _outputs(arguments, stack) + observers, say)
             with progress("Replaying", len(history), "periods", _has_bar(arguments)) as show:
-                for done, (stream, period, flows) in enumerate(history.by_stream(), 1):
-                    replay.finish_streams(but=stream)
-                    replay.push(stream, period, flows)
-                    show(done)
+                replay_history(history, replay, arguments.jobs, show)
         replay.finish()
     return 0
 
@@ -124,6 +124,8 @@ def _check(arguments: argparse.Namespace, options: FileOptions) -> None:
         raise UserError("the options for a file's layout and spelling do not apply to a --topic")
     if arguments.tolerance < 1:
         raise UserError("--tolerance must be 1 or more")
+    if arguments.jobs is not None and arguments.jobs < 1:
+        raise UserError("--jobs must be 1 or more")
     taken = [Path(name) for name in (*arguments.files, arguments.truth, arguments.config) if name]
     for path in filter(None, (arguments.scores, arguments.report)):
         if not path.parent.is_dir():

@@ -89,7 +89,7 @@ def _of_topic(arguments: argparse.Namespace, at: "Period", question: "Question")
 
     from flowshift.core.data.periods import instant_in
     from flowshift.streamer.pipeline.asking import ask_journal
-    from flowshift.streamer.pipeline.live import LivePipeline
+    from flowshift.streamer.pipeline.driver import LiveDriver, Sink
     from flowshift.streamer.pipeline.storage import MemoryStorage
     from flowshift.streamer.records.limits import REACH
     from flowshift.streamer.replay.topic import TopicPeriods
@@ -99,10 +99,10 @@ def _of_topic(arguments: argparse.Namespace, at: "Period", question: "Question")
     with TopicPeriods(
         settings, arguments.kafka_topic, replace(file_options(arguments), stream=name)
     ) as topic:
-        pipeline = LivePipeline(MemoryStorage(), name, own, topic.room, 2 * REACH)
+        driver = LiveDriver(MemoryStorage(), name, own, topic.limit, Sink(), 2 * REACH)
         for _, period, flows, sent_at in topic.read(say, lambda _: None):
-            list(pipeline.push(period, flows, sent_at))
+            driver.push(period, flows, sent_at)
             passed += instant_in(own.zone, period) > instant_in(own.zone, at)
             if passed >= REACH - 1:
                 break
-    return ask_journal(pipeline.journal, at, question)
+    return ask_journal(driver.journal, at, question)

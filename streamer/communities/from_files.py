@@ -18,8 +18,8 @@ from flowshift.streamer.communities.shapes import Span
 from flowshift.streamer.files.flow_history import FlowHistory
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.period_range import PeriodRange
-from flowshift.streamer.pipeline.observers import DetectorView
-from flowshift.streamer.pipeline.runner import Observer, Replay
+from flowshift.streamer.pipeline.observers import DetectorView, Observer
+from flowshift.streamer.pipeline.runner import Replay
 from flowshift.streamer.records.sums import sum_flows
 
 Range = tuple[Period | None, Period | None]  # from the first, up to but without the second

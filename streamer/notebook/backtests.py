@@ -9,12 +9,11 @@ from typing import Any
 import pyarrow as pa
 from narwhals import Implementation
 
-from flowshift.core.detector import Detector
 from flowshift.core.events import Result
 from flowshift.streamer.files.options import FileOptions
 from flowshift.streamer.files.table import Source
 from flowshift.streamer.notebook.frames import as_html, from_rows, to_arrow
-from flowshift.streamer.pipeline.runner import Observer
+from flowshift.streamer.pipeline.observers import DetectorView, Observer
 from flowshift.streamer.replay.truth import Backtest, KnownIncident, Performance, read_incidents
 
 _FIGURES = "alerts", "false_alerts", "incidents", "found", "benefit", "mean_delay"
@@ -40,10 +39,10 @@ class Judge(Observer):
     def __init__(self, backtest: Backtest) -> None:
         self._backtest = backtest
 
-    def add(self, variant: int, detector: Detector, result: Result) -> None:
+    def add(self, variant: int, detector: DetectorView, result: Result) -> None:
         self._backtest.add(variant, detector.stream, result)
 
-    def end_stream(self, detector: Detector) -> None:
+    def end_stream(self, detector: DetectorView) -> None:
         self._backtest.end_stream(detector.stream)
 
 

@@ -30,8 +30,10 @@ from flowshift.streamer.notebook.frames import Frame, as_html, from_rows, to_arr
 from flowshift.streamer.notebook.groups import CommunityFrames, ComparisonFrames, LineageFrames
 from flowshift.streamer.notebook.keywords import changed, flow_errors, in_keywords, read_keywords
 from flowshift.streamer.notebook.traces import StreamTrace, Stretch, Traces
-from flowshift.streamer.pipeline.runner import Observer, Replay
+from flowshift.streamer.pipeline.observers import Observer
+from flowshift.streamer.pipeline.runner import Replay
 from flowshift.streamer.replay.outputs import ReportFile
+from flowshift.streamer.replay.scheduling import replay_history
 from flowshift.streamer.replay.truth import Backtest
 
 if TYPE_CHECKING:
@@ -46,7 +48,11 @@ _OF_BLOCKS = "sources", "targets", "expected", "observed"
 
 
 def detect(
-    frame: Frame, *, config: str | PathLike[str] | DetectorSettings | None = None, **keywords: Any
+    frame: Frame,
+    *,
+    config: str | PathLike[str] | DetectorSettings | None = None,
+    jobs: int | None = None,
+    **keywords: Any,
 ) -> "Detection":
     """Run the detector over a pandas or Polars frame, as `flowshift replay` does over a file.
 
@@ -61,6 +67,8 @@ def detect(
     [2.0, 1.0]
     """
     with flow_errors():
+        if jobs is not None and not (isinstance(jobs, int) and jobs >= 1):
+            raise FlowError("`jobs` must be 1 or more, or None for all cores")
         if isinstance(config, str | PathLike):
             from flowshift.streamer.settings import load_settings  # slow to import
 
@@ -69,7 +77,7 @@ def detect(
         options, settings = read_keywords(
             keywords, table.column_names, config or DetectorSettings()
         )
-        return Detection(read_table(table, options), options, settings, library)
+        return Detection(read_table(table, options), options, settings, library, jobs)
 
 
 class Detection:
@@ -81,8 +89,9 @@ class Detection:
         options: FileOptions,
         settings: DetectorSettings,
         library: Implementation,
+        jobs: int | None,
     ) -> None:
-        self.settings = settings
+        self.settings, self._jobs = settings, jobs
         self._history, self._options, self._library = history, options, library
         weakref.finalize(self, history.__exit__)
         self._answers = cache(Answers)  # by time limit
@@ -232,9 +241,7 @@ class Detection:
         tell: Callable[[str], object] = lambda note: None,
     ) -> None:
         replay = Replay(variants, [observer], tell)
-        for stream, period, flows in self._history.by_stream():
-            replay.finish_streams(but=stream)
-            replay.push(stream, period, flows)
+        replay_history(self._history, replay, self._jobs)
         replay.finish()
 
     def _name(self, stream: str | None) -> str:

@@ -63,6 +63,7 @@ def in_keywords(message: str) -> str:
         return f"{names[match[1]]}={match[2]!r}" if match[2] else f"`{names[match[1]]}`"
 
     message = message.replace(" or --no-header if that row is data", "")
+    message = message.replace("--jobs 1", "jobs=1")
     return re.sub(
         r"(--[a-z-]+)(?: (none|[\d%][\w%]*|dmy|mdy|ymd|point|comma|epoch)\b)?", keyword, message
     )

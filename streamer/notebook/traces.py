@@ -7,10 +7,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from flowshift.core.data.periods import Period
-from flowshift.core.detector import Detector
 from flowshift.core.events import Event, Result, Sample
 from flowshift.streamer.communities.from_files import SegmentFile
-from flowshift.streamer.pipeline.runner import Observer
+from flowshift.streamer.pipeline.observers import DetectorView, Observer
 
 
 class Stretch(NamedTuple):
@@ -35,7 +34,7 @@ class StreamTrace:
         self.segments: list[int] = []  # with hindsight: a change may be dated back
         self._sizes: Counter[int] = Counter()
 
-    def add(self, detector: Detector, result: Result) -> None:
+    def add(self, detector: DetectorView, result: Result) -> None:
         self.segment_file.add(0, detector, result)
         self.events += result.events
         for incident, samples in result.samples.items():
@@ -64,8 +63,8 @@ class Traces(Observer):
     def __init__(self) -> None:
         self.streams: defaultdict[str, StreamTrace] = defaultdict(StreamTrace)
 
-    def add(self, variant: int, detector: Detector, result: Result) -> None:
+    def add(self, variant: int, detector: DetectorView, result: Result) -> None:
         self.streams[detector.stream].add(detector, result)
 
-    def end_stream(self, detector: Detector) -> None:
+    def end_stream(self, detector: DetectorView) -> None:
         self.streams[detector.stream].segment_file.end_stream(detector)

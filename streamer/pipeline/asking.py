@@ -15,8 +15,8 @@ from flowshift.core.events import Event
 from flowshift.core.explain.sentences import why_sentence
 from flowshift.core.stream.calendar import DAY
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.pipeline.driver import Driver, Sink
 from flowshift.streamer.pipeline.journal import Journal, Sent
-from flowshift.streamer.pipeline.ordered import OrderedPipeline
 
 
 class OutOfReachError(UserError):
@@ -42,14 +42,14 @@ def ask_history(
     detector: Detector, periods: Iterable[Sent], at: Period, question: Question
 ) -> Reply:
     """`periods` are those that the detector has yet to take."""
-    zone, pipeline, later = detector.settings.zone, OrderedPipeline(detector), iter(periods)
+    zone, driver, later = detector.settings.zone, Driver(detector, Sink()), iter(periods)
     held = None
     for sent in later:
         if _instant(sent.period, at, zone) > instant_in(zone, at):
             later = chain([sent], later)
             break
         if held:
-            list(pipeline.push(*held))
+            driver.push(*held)
         held = sent
     if not held:
         raise OutOfReachError(f"{format_period(at)} is before the first period")

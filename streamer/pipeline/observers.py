@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from flowshift.core.events import Result
 from flowshift.core.segments import Segment
 
 
@@ -30,3 +31,20 @@ class DetectorView(Protocol):
 
     def to_bytes(self) -> bytes:
         """Only at the end, and for an observer that `needs_state`."""
+
+
+class Observer:
+    """Is told what the detectors do. `variant` counts the sensitivities, from 0."""
+
+    sees_all_variants = False
+    needs_every_period = True  # or only those with events
+    needs_state = False
+
+    def add(self, variant: int, detector: DetectorView, result: Result) -> None:
+        """After each period, and again for one that a rewind scores anew."""
+
+    def end_stream(self, detector: DetectorView) -> None:
+        """After a stream's last period, with the first variant's detector."""
+
+    def end(self) -> None:
+        """After the last stream."""

@@ -7,16 +7,17 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from flowshift.core.data.periods import format_period
-from flowshift.core.detector import Detector
 from flowshift.core.events import Result
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.common.json_text import to_json
 from flowshift.streamer.common.text import spreadsheet_text
-from flowshift.streamer.pipeline.runner import Observer
+from flowshift.streamer.pipeline.observers import DetectorView, Observer
 
 
 class JsonEvents(Observer):
-    def add(self, variant: int, detector: Detector, result: Result) -> None:
+    needs_every_period = False
+
+    def add(self, variant: int, detector: DetectorView, result: Result) -> None:
         for event in result.events:
             sys.stdout.buffer.write(to_json(event.to_dict()) + b"\n")
             sys.stdout.buffer.flush()
@@ -34,7 +35,7 @@ class ScoreFile(Observer):
             ["stream", "period", "score", "total", "segment", "warm_up", "events"]
         )
 
-    def add(self, variant: int, detector: Detector, result: Result) -> None:
+    def add(self, variant: int, detector: DetectorView, result: Result) -> None:
         names = spreadsheet_text(detector.stream), format_period(result.period)
         figures = result.score, result.total, result.segment, result.warm_up
         with self._writing():
@@ -53,16 +54,18 @@ class ScoreFile(Observer):
 
 
 class ReportFile(Observer):
+    needs_state = True
+
     def __init__(self, path: Path, title: str, stack: ExitStack) -> None:
         from flowshift.streamer.web.report import Report  # loads the web server's modules
 
         self._path = path
         self._report = stack.enter_context(Report(title))
 
-    def add(self, variant: int, detector: Detector, result: Result) -> None:
+    def add(self, variant: int, detector: DetectorView, result: Result) -> None:
         self._report.add(detector, result)
 
-    def end_stream(self, detector: Detector) -> None:
+    def end_stream(self, detector: DetectorView) -> None:
         self._report.finish(detector)
 
     def end(self) -> None:

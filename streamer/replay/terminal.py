@@ -14,11 +14,10 @@ from rich.text import Text
 
 from flowshift.core.data.durations import format_duration
 from flowshift.core.data.periods import format_period
-from flowshift.core.detector import Detector
 from flowshift.core.events import Result
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.common.text import printable
-from flowshift.streamer.pipeline.runner import Observer
+from flowshift.streamer.pipeline.observers import DetectorView, Observer
 from flowshift.streamer.replay.truth import Backtest, Performance
 
 _COLOURS = {"change": "bold red", "reverted": "green", "volume": "yellow"}
@@ -26,18 +25,20 @@ _UNWRAPPED = 10_000  # for a pipe, where each event should stay on one line
 
 
 class EventTable(Observer):
+    needs_every_period = False
+
     def __init__(self) -> None:
         self._rows: list[tuple[str, str, str, str, str, str]] = []
         self._streams = self._periods = 0
 
-    def add(self, variant: int, detector: Detector, result: Result) -> None:
+    def add(self, variant: int, detector: DetectorView, result: Result) -> None:
         for event in result.events:
             began, detected = str(format_period(event.period)), format_period(event.detected_at)
             score = f"{event.score:,.0f}"
             summary = f"Grown: {event.summary}" if event.escalates else event.summary
             self._rows.append((event.stream, began, str(detected), event.kind, score, summary))
 
-    def end_stream(self, detector: Detector) -> None:
+    def end_stream(self, detector: DetectorView) -> None:
         self._streams += 1
         self._periods += detector.periods
 
@@ -70,10 +71,10 @@ class ComparisonTable(Observer):
         self._effects = [f"{settings.min_effect:g}" for settings in variants]
         self._console = _console(to_stderr)
 
-    def add(self, variant: int, detector: Detector, result: Result) -> None:
+    def add(self, variant: int, detector: DetectorView, result: Result) -> None:
         self._backtest.add(variant, detector.stream, result)
 
-    def end_stream(self, detector: Detector) -> None:
+    def end_stream(self, detector: DetectorView) -> None:
         self._backtest.end_stream(detector.stream)
 
     def end(self) -> None:

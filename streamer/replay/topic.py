@@ -44,8 +44,8 @@ class TopicPeriods:
         self._values = PeriodValues(settings.schema_registry)
         self._window = PeriodRange(options)
         self._is_timed = not self._window.suits(0)
-        self.room = MemoryLimit(settings.stream_memory)
-        self._assemblers: defaultdict[str, Assembler] = defaultdict(self.room.assembler)
+        self.limit = MemoryLimit(settings.stream_memory)
+        self._assemblers: defaultdict[str, Assembler] = defaultdict(self.limit.assembler)
         check_connection(settings)
         try:
             count = Topics(settings).partition_count(topic)
