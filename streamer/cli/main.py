@@ -8,6 +8,7 @@ from importlib import import_module
 
 from flowshift.core.errors import FlowError, StateError
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.interrupts import safe_interrupts
 
 # Each module has `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
@@ -53,7 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 2
     try:
-        return int(arguments.run(arguments))
+        with safe_interrupts():
+            return int(arguments.run(arguments))
     except (UserError, FlowError, StateError) as error:
         print(f"flowshift: {error}", file=sys.stderr)
         return 2

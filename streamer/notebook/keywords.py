@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from flowshift.core.errors import FlowError
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.common.errors import UserError
+from flowshift.streamer.common.interrupts import safe_interrupts
 from flowshift.streamer.common.validation import mistakes
 from flowshift.streamer.files.options import ROLES, FileOptions, add_file_arguments, file_options
 
@@ -71,9 +72,11 @@ def in_keywords(message: str) -> str:
 
 @contextmanager
 def flow_errors() -> Iterator[None]:
-    """Bad input raises `FlowError`, as it does in the rest of the Python interface."""
+    """Bad input raises `FlowError`, as it does in the rest of the Python interface, and an
+    interrupt does not take the notebook's kernel with it."""
     try:
-        yield
+        with safe_interrupts():
+            yield
     except UserError as error:
         raise FlowError(in_keywords(str(error))) from None
     except ValidationError as error:
