@@ -17,7 +17,7 @@ from flowshift.core import Flows
 from flowshift.streamer.records.encode import encode_period
 
 TARGET = 4
-CASES = [(6, False), (12, False), (50, False), (6, True), (12, True), (50, True), (150, True)]
+CASES = [(6, False), (50, False), (6, True), (12, True), (50, True), (150, True)]
 EAGER = "import flowshift.streamer.kafka.pace as p; p._USUAL_SECONDS = p._WORK_PER_COMMIT = 0"
 
 

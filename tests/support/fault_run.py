@@ -98,6 +98,8 @@ class Faults:
         rebalance.join()
 
     def leave_and_join(self, instance):
+        # One that the last fault started has yet to install its handler for the signal.
+        instance.wait(lambda: instance.get("/healthz").status_code == 200)
         assert instance.stop() == 0
         time.sleep(self.chance.uniform(0, 1))
         self.instances[self.instances.index(instance)] = self.site.start()
