@@ -84,9 +84,9 @@ def weeks(folder: Path, release: Path | None) -> None:
 
 def cores(folder: Path) -> None:
     shapes = {
-        "16 streams of 5 days, 100 pairs": (5 * 1440, 100, 16),
-        "1,000 streams of 2 hours, 30 pairs": (120, 30, 1000),
-        "1 stream of 14 days, 4 sensitivities": (14 * 1440, 100, 1),
+        "16 streams of 2 days, 100 pairs": (2 * 1440, 100, 16),
+        "400 streams of an hour, 30 pairs": (60, 30, 400),
+        "1 stream of 7 days, 4 sensitivities": (7 * 1440, 100, 1),
     }
     for name, shape in shapes.items():
         path = apart(write_mesh, folder / "flows.parquet", *shape)

@@ -1,8 +1,6 @@
 """`flowshift replay`: run the detector over files, or over a Kafka topic's past."""
 
 import argparse
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -15,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
 from flowshift.streamer.cli.reading import read_aloud
+from flowshift.streamer.cli.tuning import tune_for_a_short_life
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.common.progress import progress, say
 from flowshift.streamer.files.options import FileOptions, add_file_arguments, file_options
@@ -76,7 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    _tune_for_a_short_life()
+    tune_for_a_short_life()
     options = file_options(arguments)
     _check(arguments, options)
     has_variables = any(name.upper().startswith("FLOWSHIFT_") for name in os.environ)
@@ -107,13 +106,6 @@ def run(arguments: argparse.Namespace) -> int:
                 replay_history(history, replay, arguments.jobs, show)
         replay.finish()
     return 0
-
-
-def _tune_for_a_short_life() -> None:
-    """Loading and unloading the libraries is most of a small replay. This cuts it by a quarter."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin while they start
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)  # spares the last collection
 
 
 def _check(arguments: argparse.Namespace, options: FileOptions) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flowshift.core.data.periods import parse_period
 from flowshift.streamer.cli.options import add_settings_arguments, settings_from
 from flowshift.streamer.cli.reading import read_aloud
+from flowshift.streamer.cli.tuning import tune_for_a_short_life
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.common.json_text import json_line
 from flowshift.streamer.common.progress import say
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    tune_for_a_short_life()
     if sum(map(bool, (arguments.files, arguments.kafka_topic, arguments.url))) > 1:
         raise UserError("give only one of a FILE, a --topic and a daemon's --url")
     found = (

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from traceback import walk_stack
 from types import FrameType
 
-# Python that compiled code calls, as it loads or as it builds a kernel's result. numba does not
+# Python that compiled code calls, as it loads, takes arguments or builds a result. numba does not
 # check these calls: an exception in one is lost, or crashes the process.
 _UNCHECKED = {
     "_numba_unpickle",
+    "_numba_type_",
     "_raw_object_cache_notify",
     "_raw_object_cache_getbuffer",
     "__del__",

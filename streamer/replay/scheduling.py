@@ -54,9 +54,9 @@ def _seconds(size: StreamSize) -> float:
 def _cores_for(history: FlowHistory, variants: int, jobs: int | None) -> int:
     """The longest stream is this process's work in any case."""
     seconds = list(map(_seconds, history.sizes.values()))
-    spare = variants * sum(seconds) - max(seconds)
+    spare = variants * sum(seconds) - max(seconds, default=0)
     useful = min(1 + int(spare / WORKER_SECONDS), variants * len(seconds))
-    if useful == 1 or jobs:
+    if useful <= 1 or jobs:
         return min(useful, jobs or 1)
 
     from flowshift.streamer.common.workers import usable_cores  # slow to import

@@ -10,6 +10,7 @@ import signal, numpy as np
 from flowshift.core.detector import Detector, compile_kernels
 from flowshift.streamer.common.interrupts import safe_interrupts
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # which a background job ignores
 compile_kernels()
 random = np.random.default_rng(0)
 for _ in range(60):

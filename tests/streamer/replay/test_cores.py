@@ -141,9 +141,10 @@ def test_affinity_is_kept_to():
         os.sched_setaffinity(0, cores)
 
 
-# The parent leaves all to a worker, and goes no further than that does.
+# The parent leaves all the work to a worker, and prints a line once that has been started.
 WAITS = """
-import sys
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # which a background job ignores
 from flowshift.streamer.cli.main import main
 from flowshift.streamer.pipeline import runner
 from flowshift.streamer.replay import scheduling, tasks
