@@ -10,6 +10,7 @@ import numpy as np
 
 from flowshift.core.answer import Answer, Question
 from flowshift.core.data.flows import Flows
+from flowshift.core.data.interrupts import was_interrupted
 from flowshift.core.data.packing import pack, unpacked
 from flowshift.core.data.pair_table import PairTable
 from flowshift.core.data.periods import Period, parse_period
@@ -80,6 +81,8 @@ class Detector:
         try:
             verdict = self._judged(moment)
         except Exception as error:  # a model that carried on would be blind, and nobody would know
+            if was_interrupted(error):
+                raise KeyboardInterrupt from None
             failure = f"{type(error).__name__}: {error}"
             earlier = [alert for alert in self._model.open_alerts if alert.instant < moment.instant]
             events = announcer.withdraw(earlier, "the model failed, and is learning again")

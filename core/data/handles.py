@@ -16,7 +16,12 @@ class _HandleType(types.StructRef):  # type: ignore[misc]
     pass
 
 
-structref.define_boxing(_HandleType, structref.StructRefProxy)
+class _Handle(structref.StructRefProxy):  # type: ignore[misc]
+    __slots__ = ()
+    _numba_type_ = structref.StructRefProxy._type  # the slot itself, so that no Python runs
+
+
+structref.define_boxing(_HandleType, _Handle)
 
 
 def handle_maker(fields: tuple[str, ...]) -> Callable[..., Any]:

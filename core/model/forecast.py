@@ -6,6 +6,7 @@ from operator import is_
 import numpy as np
 
 from flowshift.core.data.arrays import Flags, Floats, Ints, Longs, Singles
+from flowshift.core.data.interrupts import safe_interrupts
 from flowshift.core.data.packing import Saved
 from flowshift.core.data.pair_table import RECENT, PairTable
 from flowshift.core.model import absence, gauges, pair_noise, pairs, step_noise, steps
@@ -116,15 +117,18 @@ class Forecast(Saved):
         self._note(found[1])
         return found[0]
 
+    @safe_interrupts()
     def prepare(self) -> None:
         """For a period that needs more than `learn_if_quiet`."""
         self.due = due_of(self._handle, self.latest)
         self.mass = self.due.mass
 
+    @safe_interrupts()
     def outlook(self, struck: Flags) -> gauges.Outlook:
         given = self._handle, self.latest, self.due
         return plain_outlook(*given) if struck is self.nothing else outlook_of(*given, struck)
 
+    @safe_interrupts()
     def look(self, struck: Flags, held: int = 0) -> Look:
         if self.hushed is not self.nothing and self.shares[self.hushed].sum() > self.mass / 2:
             held |= 1 << TOTAL_GAUGE  # too little is left to tell the total by
@@ -190,6 +194,7 @@ class Forecast(Saved):
         cells: Flags = rows[table.grid[0]] | columns[table.grid[1]]
         return cells
 
+    @safe_interrupts()
     def _gather(self, moment: Moment, cycles: Cycles) -> None:
         self.nothing = np.zeros(self.table.pairs.size, np.bool_)
         self.parts = Parts(

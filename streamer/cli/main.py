@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from flowshift.core.data.interrupts import safe_interrupts
 from flowshift.core.errors import FlowError, StateError
 from flowshift.streamer.common.errors import UserError
-from flowshift.streamer.common.interrupts import safe_interrupts
 
 # Each module has `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {

@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from flowshift.core.data.interrupts import safe_interrupts
 from flowshift.core.errors import FlowError
 from flowshift.core.settings import DetectorSettings
 from flowshift.streamer.common.errors import UserError
-from flowshift.streamer.common.interrupts import safe_interrupts
 from flowshift.streamer.common.validation import mistakes
 from flowshift.streamer.files.options import ROLES, FileOptions, add_file_arguments, file_options
 

@@ -12,7 +12,7 @@ from types import FrameType
 # check these calls: an exception in one is lost, or crashes the process.
 _UNCHECKED = {
     "_numba_unpickle",
-    "_numba_type_",
+    "_numba_box_",
     "_raw_object_cache_notify",
     "_raw_object_cache_getbuffer",
     "__del__",
@@ -32,6 +32,13 @@ def safe_interrupts() -> Iterator[None]:
     finally:
         if signal.getsignal(signal.SIGINT) is _interrupt:
             signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def was_interrupted(error: BaseException | None) -> bool:
+    """Left to itself, a kernel that returns an array may wrap Ctrl-C in a SystemError."""
+    while isinstance(error, SystemError):
+        error = error.__cause__
+    return isinstance(error, KeyboardInterrupt)
 
 
 def _interrupt(_number: int, frame: FrameType | None) -> None:

@@ -2,33 +2,36 @@ import signal
 import subprocess
 import sys
 
-from flowshift.streamer.common.interrupts import safe_interrupts
+import pytest
+
+from flowshift.core.data.interrupts import safe_interrupts
 
 # In a process of its own, since without the guard it crashes within a few rounds.
 INTERRUPTED = """
-import signal, numpy as np
+import contextlib, os, signal, sys, threading, numpy as np
 from flowshift.core.detector import Detector, compile_kernels
-from flowshift.streamer.common.interrupts import safe_interrupts
+from flowshift.core.data.interrupts import safe_interrupts, was_interrupted
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # which a background job ignores
 compile_kernels()
-random = np.random.default_rng(0)
+random, is_guarded = np.random.default_rng(0), sys.argv[1] == "guarded"
 for _ in range(60):
     try:
-        with safe_interrupts():
-            signal.signal(signal.SIGALRM, signal.getsignal(signal.SIGINT))
-            signal.setitimer(signal.ITIMER_REAL, random.uniform(0.001, 0.008))
+        with safe_interrupts() if is_guarded else contextlib.nullcontext():
+            wait = random.uniform(0.001, 0.008)
+            threading.Timer(wait, os.kill, (os.getpid(), signal.SIGINT)).start()
             detector = Detector()
             for period in range(100_000):
                 assert not detector.update(period, random.poisson(30, (6, 6))).failure
-    except KeyboardInterrupt:
-        print("interrupted")
+    except (KeyboardInterrupt if is_guarded else BaseException) as error:
+        print("interrupted" if was_interrupted(error) else repr(error))
 """
 
 
-def test_a_detector_may_be_interrupted_at_any_moment():
-    done = subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True, text=True)
-    assert (done.returncode, done.stderr, done.stdout.count("interrupted")) == (0, "", 60)
+@pytest.mark.parametrize("loop", ["guarded", "plain"])
+def test_a_detector_may_be_interrupted_at_any_moment(loop):
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED, loop], capture_output=True, text=True)
+    assert (done.returncode, done.stderr, done.stdout) == (0, "", 60 * "interrupted\n")
 
 
 def test_other_handlers_are_left_alone():
