@@ -27,7 +27,7 @@ class DetectorView(Protocol):
 
     @property
     def season(self) -> str | None:
-        """Only at the end."""
+        """As `to_bytes`."""
 
     def to_bytes(self) -> bytes:
         """Only at the end, and for an observer that `needs_state`."""

@@ -122,8 +122,8 @@ class _Writer(Sink):
         if self._variant == 0:
             last = _remote(detector, with_segment=True)
             if self._plan.needs_state:
-                last = last._replace(state=detector.to_bytes())
-            self._put(math.inf, last._replace(season=detector.season), None)
+                last = last._replace(season=detector.season, state=detector.to_bytes())
+            self._put(math.inf, last, None)
         self._flush()
 
     def _put(
