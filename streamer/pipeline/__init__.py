@@ -1,1 +1,1 @@
-"""From a stream's periods to results and events, alike for replay, the demo and the daemon."""
+"""From a stream's periods to results and events, alike wherever they come from."""

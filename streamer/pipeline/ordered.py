@@ -1,7 +1,7 @@
 """Periods that are known to be in order, as a file's are once it has been read."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from flowshift.core.data.flows import Flows
 from flowshift.core.data.periods import Period, instant
@@ -23,10 +23,6 @@ class OrderedPipeline:
         # The clock settles nearly all, and is far cheaper to ask than the detector.
         absurd = absurd_date(period, None) and absurd_date(period, self.detector.last_period)
         yield absurd or self._update(period, flows, sent_at)
-
-    def run(self, periods: Iterable[tuple[Period, Flows]]) -> Iterator[Outcome]:
-        for period, flows in periods:
-            yield from self.push(period, flows)
 
     def _update(self, period: Period, flows: Flows, sent_at: float | None) -> Outcome:
         try:
