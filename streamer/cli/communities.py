@@ -17,7 +17,7 @@ from flowshift.streamer.cli.reading import read_aloud
 from flowshift.streamer.common.errors import UserError
 from flowshift.streamer.common.progress import say
 from flowshift.streamer.files.options import FileOptions, add_file_arguments, file_options
-from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments
+from flowshift.streamer.web.client import DaemonClient, add_daemon_arguments, only_stream
 
 if TYPE_CHECKING:
     from flowshift.streamer.communities.dated import Chronicle, Dated
@@ -184,10 +184,8 @@ def _from_daemon(arguments: argparse.Namespace, query: "Query") -> bytes:
         raise UserError("--seconds is for a FILE; a daemon has its `communities.seconds` setting")
     if arguments.segment == "all" or replace(file_options(arguments), stream=None) != FileOptions():
         raise UserError("`--segment all` and the options for reading a file need a FILE")
-    client, stream = DaemonClient(arguments.url), arguments.stream
-    if stream is None:
-        page = client.get("/api/streams", limit=5).json()
-        stream = _only_stream([each["name"] for each in page["items"]], page["total"])
+    client = DaemonClient(arguments.url)
+    stream = client.chosen_stream(arguments.stream)
     if arguments.over_time:
         return client.get_stream(stream, "/communities", **query.model_dump()).content
     segment = client.get_stream(stream, f"/segments/{arguments.segment or 'open'}").json()
@@ -209,7 +207,7 @@ def _from_files(arguments: argparse.Namespace, query: "Query") -> bytes:
         for paths in ([[arguments.against]] if arguments.against else []) + [arguments.files]:
             reading = read_aloud(paths, file_options(arguments), need_periods=False)
             histories.append(history := stack.enter_context(reading))
-            _only_stream(history.streams, len(history.streams))
+            only_stream(history.streams, len(history.streams))
         subject = _subject(arguments, histories[0], history)
 
     from flowshift.core.communities.search import compile_kernels
@@ -254,15 +252,6 @@ def _subject(
     for segment in segments:
         _introduce(segment.number, format_period(segment.start), format_period(segment.end))
     return list(map(Dated.of, segments))
-
-
-def _only_stream(first_names: list[str], count: int) -> str:
-    if not count:
-        raise UserError("the daemon has no streams yet")
-    if count > 1:
-        examples = ", ".join(f"{name!r:.40}" for name in first_names[:5])
-        raise UserError(f"there are {count:,} streams; name one with --stream, such as {examples}")
-    return first_names[0]
 
 
 def _introduce(number: int, start: object, end: object) -> None:

@@ -1,8 +1,10 @@
-"""Keeping users' text from acting as anything but text in a terminal or a spreadsheet."""
+"""Text for a terminal or a spreadsheet, in which users' text must not act as anything else."""
 
 import re
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+
+KIND_COLOURS = {"change": "bold red", "reverted": "green", "volume": "yellow"}  # of events
 
 
 def printable(text: str) -> str:

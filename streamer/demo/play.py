@@ -15,6 +15,7 @@ from flowshift.core.detector import Detector
 from flowshift.core.events import Event, Result
 from flowshift.streamer.common.compiling import prepare_kernels
 from flowshift.streamer.common.signals import stop_on_signals
+from flowshift.streamer.common.text import KIND_COLOURS
 from flowshift.streamer.demo import FLIGHTS
 from flowshift.streamer.feedback.rules import LiveRules
 from flowshift.streamer.files.reader import read_flows
@@ -40,7 +41,6 @@ Page:    {page}
 Metrics: {url}/metrics
 """
 _LINGER_SECONDS = 3  # on a new alert, so that the page refreshes while its incident is open
-_COLOURS = {"change": "bold red", "reverted": "green", "volume": "yellow"}
 
 
 def play(settings: Settings, folder: Path, days_per_second: float, then_exit: bool) -> None:
@@ -123,5 +123,5 @@ class _Show(Sink):
 
 
 def _line(event: Event) -> Text:
-    kind = f"{event.kind:8}", _COLOURS[event.kind]
+    kind = f"{event.kind:8}", KIND_COLOURS[event.kind]
     return Text.assemble(f"{event.detected_at}  ", kind, f"  {event.summary}")

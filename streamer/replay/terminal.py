@@ -16,11 +16,10 @@ from flowshift.core.data.durations import format_duration
 from flowshift.core.data.periods import format_period
 from flowshift.core.events import Result
 from flowshift.core.settings import DetectorSettings
-from flowshift.streamer.common.text import printable
+from flowshift.streamer.common.text import KIND_COLOURS, printable
 from flowshift.streamer.pipeline.observers import DetectorView, Observer
 from flowshift.streamer.replay.truth import Backtest, Performance
 
-_COLOURS = {"change": "bold red", "reverted": "green", "volume": "yellow"}
 _UNWRAPPED = 10_000  # for a pipe, where each event should stay on one line
 
 
@@ -49,13 +48,13 @@ class EventTable(Observer):
         table.columns[-1].no_wrap = False
         for row in sorted(self._rows, key=lambda row: row[0]):
             cells = [Text(printable(cell)) for cell in row]
-            cells[3].stylize(_COLOURS[row[3]])
+            cells[3].stylize(KIND_COLOURS[row[3]])
             table.add_row(*cells[first:])
         console = _console(to_stderr=False)
         if self._rows:
             console.print(table)
         kinds = Counter(row[3] for row in self._rows)
-        found = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _COLOURS if kinds[kind])
+        found = ", ".join(f"{kinds[kind]:,} {kind}" for kind in KIND_COLOURS if kinds[kind])
         streams = f" of {self._streams:,} streams" if self._streams > 1 else ""
         console.print(f"Events in {self._periods:,} periods{streams}: {found or 'none'}.")
 

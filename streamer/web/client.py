@@ -21,6 +21,15 @@ def add_daemon_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def only_stream(first_names: list[str], count: int) -> str:
+    if not count:
+        raise UserError("the daemon has no streams yet")
+    if count > 1:
+        examples = ", ".join(f"{name!r:.40}" for name in first_names[:5])
+        raise UserError(f"there are {count:,} streams; name one with --stream, such as {examples}")
+    return first_names[0]
+
+
 class DaemonClient:
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
         url = (url or DEFAULT_LISTEN).strip().rstrip("/")
@@ -38,10 +47,8 @@ class DaemonClient:
         """The stream with this name, or the daemon's only one."""
         if name is not None:
             return name
-        page = self.get("/api/streams", limit=1).json()
-        if page["total"] != 1:
-            raise UserError(f"the daemon has {page['total']:,} streams; choose one with --stream")
-        return str(page["items"][0]["name"])
+        page = self.get("/api/streams", limit=5).json()
+        return only_stream([each["name"] for each in page["items"]], page["total"])
 
     def get(self, path: str, **parameters: Any) -> "httpx.Response":
         return self.send("GET", path, **parameters)

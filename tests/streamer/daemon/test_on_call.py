@@ -152,7 +152,7 @@ def test_feedback_reaches_every_instance_outlasts_them_and_can_be_undone(new_sit
     )
 
     assert httpx.post(f"{one.url}/api/rules/quiet", json={"duration": "1h"}).status_code == 401
-    assert "choose one with --stream" in ask(one, "expect", alert["id"], status=2)
+    assert "name one with --stream" in ask(one, "expect", alert["id"], status=2)
     for daemon in (one, other):
         assert alert["summary"] in ask(
             daemon, "expect", alert["id"], "--stream", "a", "--note", 'a "job"'
