@@ -8,7 +8,7 @@ import threading
 import time
 import zlib
 from collections import Counter, defaultdict
-from itertools import islice
+from itertools import islice, zip_longest
 
 from daemons import wait_until
 from kafka.partitioner.default import murmur2
@@ -179,7 +179,8 @@ def run_faults(site, broker, count, seed, pace=0.15, say=lambda _: None):
         found[record.key.decode()].append(json.loads(record.value))
     for stream in feed.streams:
         events, in_order = found[stream], expected_alerts(stream, feed.right[stream])
-        assert events == undisturbed(stream, feed.sent[stream]), stream
+        for got, wanted in zip_longest(events, undisturbed(stream, feed.sent[stream])):
+            assert got == wanted, f"{stream} raised\n{got}\nin the place of\n{wanted}"
         assert len({event["id"] for event in events}) == len(events), stream
         assert _alerts(still_open(events)) <= _alerts(in_order) <= _alerts(events), stream
     assert site.reasons() == []
