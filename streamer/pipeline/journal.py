@@ -33,7 +33,7 @@ from flowshift.streamer.records.limits import REACH
 
 MISSING = "its saved state is missing"
 
-_USUAL_INTERVAL, _LONGEST_INTERVAL = 256, 1024  # between snapshots; they bound the time to load
+_USUAL_INTERVAL, _LONGEST_INTERVAL = 256, 512  # between snapshots; they bound the time to load
 _OTHER_BYTES = 400  # that a live period writes beside itself, whatever its size
 _USUAL_BYTES = 16_384  # of a period; of larger ones, as many fewer are kept to be asked about
 
@@ -223,12 +223,15 @@ class Journal:
 def _snapshot_interval(snapshot_bytes: int, period_bytes: int) -> int:
     """Snapshots cost about as much as the periods between them, but never so much that all
     writes come to four times the input. A power of two, so that small changes do not move it.
+    For the very smallest periods no spacing achieves that, and a long one only slows rewinds.
 
     >>> [_snapshot_interval(50_000, size) for size in (10_000, 1000, 300, 200)]
     [32, 64, 256, 512]
+    >>> _snapshot_interval(10_000, 120)
+    128
     """
     as_large = min(snapshot_bytes / max(period_bytes, 1), _USUAL_INTERVAL)
-    affordable = snapshot_bytes / max(2.5 * period_bytes - _OTHER_BYTES, 1)
+    affordable = snapshot_bytes / max(2.5 * period_bytes - _OTHER_BYTES, 0.7 * period_bytes, 1)
     return min(1 << ceil(log2(max(as_large, affordable, REACH))), _LONGEST_INTERVAL)
 
 

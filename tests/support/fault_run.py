@@ -179,6 +179,9 @@ def run_faults(site, broker, count, seed, pace=0.15, say=lambda _: None):
         found[record.key.decode()].append(json.loads(record.value))
     for stream in feed.streams:
         events, in_order = found[stream], expected_alerts(stream, feed.right[stream])
+        # The feed has stopped, so one stream may rightly fall silent while another catches up.
+        if (events[-1]["kind"], events[-1]["period"]) == ("silent", periods[stream] - 1):
+            events.pop()
         for got, wanted in zip_longest(events, undisturbed(stream, feed.sent[stream])):
             assert got == wanted, f"{stream} raised\n{got}\nin the place of\n{wanted}"
         assert len({event["id"] for event in events}) == len(events), stream
