@@ -171,8 +171,7 @@ class PairTable(Saved):
         return (self.periods - 1 - age) % RECENT
 
     def counts(self, age: int = 0) -> Floats:
-        counts: Floats = self.pairs["recent"][self.slot(age)]
-        return counts
+        return self._recent[self.slot(age)]
 
     def clear_model(self) -> None:
         """Drop the columns that a model has added."""
@@ -249,9 +248,9 @@ class PairTable(Saved):
         self.pairs.grow(first + len(keys))
         self.pairs["row"][first:] = keys >> 32
         self.pairs["column"][first:] = keys & 0xFFFFFFFF
-        self.counts()[first:] = np.bincount(owners, flows.counts[new])
         self.ordered = self.ordered or self.pairs.size
         self._index(first)
+        self.counts()[first:] = np.bincount(owners, flows.counts[new])
 
     def _forget_rare_pairs(self) -> None:
         """Bound memory when pairs keep coming and going: drop the eighth seen least of late."""
@@ -280,6 +279,7 @@ class PairTable(Saved):
     def _index(self, first: int) -> None:
         size, rows, columns = self.pairs.size, self.pairs["row"], self.pairs["column"]
         self.grid: Grid = rows, columns, run_starts(rows)
+        self._recent: list[Floats] = list(self.pairs["recent"])
         self.shape = len(self.sources.names), len(self.targets.names)
         if first == 0 or 2 * size > len(self._buckets):
             self._buckets, first = np.zeros(1 << (2 * size).bit_length(), np.int32), 0

@@ -1,6 +1,5 @@
 """Brings partitions the records that others have for them, and says when all of those are in."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 
@@ -12,8 +11,6 @@ from flowshift.streamer.daemon.task import DetectionTask
 from flowshift.streamer.kafka.clients import new_admin, new_consumer
 from flowshift.streamer.kafka.offsets import Offsets
 from flowshift.streamer.settings import Settings
-
-log = logging.getLogger(__name__)
 
 _TIMEOUT_MS = 5_000
 
@@ -105,12 +102,6 @@ class Ordering:
             task.router.clear(list(streams), timestamp)
 
     def _first_unread(self, number: int, position: int) -> int:
-        first, end = self._offsets.span(TopicPartition(self._inboxes.topic, number))
-        if first <= position <= end:
-            return position
-        log.error(
-            "Gap in %s/%d: offset %d was next, but the partition now runs from %d to %d",
-            *(self._inboxes.topic, number, position, first, end),
-        )
-        self._instance.metrics.kafka.input_gaps.labels(self._instance.settings.topic).inc()
-        return first
+        gaps = self._instance.metrics.kafka.input_gaps.labels(self._instance.settings.topic)
+        source = TopicPartition(self._inboxes.topic, number)
+        return self._offsets.carry_on_from(source, position, gaps.inc)

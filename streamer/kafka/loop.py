@@ -175,14 +175,8 @@ class _Session:
         self._ends.committed = {n: at for n, at in self._ends.committed.items() if n in assigned}
 
     def _skip_gap(self, source: TopicPartition, offset: int) -> None:
-        first, end = self._offsets.span(source)
-        if not first <= offset <= end:
-            log.error(
-                "Gap in %s/%d: offset %d was next, but the partition now runs from %d to %d",
-                *(source.topic, source.partition, offset, first, end),
-            )
-            self._metrics.input_gaps.labels(source.topic).inc()
-            offset = first
+        gaps = self._metrics.input_gaps.labels(source.topic)
+        offset = self._offsets.carry_on_from(source, offset, gaps.inc)
         self._assignment.working[source.partition].advance(offset)
         self._member.resume(source.partition, offset)
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from kafka import TopicPartition
@@ -26,6 +26,18 @@ class Offsets:
     def span(self, partition: TopicPartition) -> tuple[int, int]:
         first = self._consumer.beginning_offsets([partition], _TIMEOUT_MS)[partition]
         return first, self._consumer.end_offsets([partition], _TIMEOUT_MS)[partition]
+
+    def carry_on_from(self, source: TopicPartition, offset: int, on_gap: Callable[[], None]) -> int:
+        """That offset, or the partition's first if it is no longer there."""
+        first, end = self.span(source)
+        if first <= offset <= end:
+            return offset
+        log.error(
+            "Gap in %s/%d: offset %d was next, but the partition now runs from %d to %d",
+            *(source.topic, source.partition, offset, first, end),
+        )
+        on_gap()
+        return first
 
     def close(self) -> None:
         self._consumer.close()
