@@ -2,15 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(shell find core -name '*.py')
 
-.PHONY: demo test lint types kafka benchmarks
+.PHONY: demo kernels test lint types kafka benchmarks
 
 demo: .venv/installed .venv/kernels
 	$(BIN)/flowshift demo
 
 # Compiled once here, or every daemon that the tests start would compile for itself.
-test: .venv/installed-dev .venv/kernels
+kernels: .venv/installed-dev .venv/kernels
 	$(BIN)/python deploy/compile_kernels.py
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+
+test: kernels
+	$(BIN)/pytest --numprocesses 5 --dist loadfile --no-loadscope-reorder
 
 lint: types
 	$(BIN)/ruff check .

@@ -29,15 +29,19 @@ def safe_interrupts() -> Iterator[None]:
     signal.signal(signal.SIGINT, _interrupt)
     try:
         yield
+    except Exception as error:
+        if was_interrupted(error):
+            raise KeyboardInterrupt from None
+        raise
     finally:
         if signal.getsignal(signal.SIGINT) is _interrupt:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def was_interrupted(error: BaseException | None) -> bool:
-    """Left to itself, a kernel that returns an array may wrap Ctrl-C in a SystemError."""
-    while isinstance(error, SystemError):
-        error = error.__cause__
+    """A kernel that returns an array may wrap Ctrl-C in an error of its own, and so may a lock."""
+    while isinstance(error, SystemError | RuntimeError):
+        error = error.__cause__ or error.__context__
     return isinstance(error, KeyboardInterrupt)
 
 

@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -44,5 +45,17 @@ def test_other_handlers_are_left_alone():
             signal.signal(signal.SIGINT, signal.SIG_IGN)
         with safe_interrupts():
             assert signal.getsignal(signal.SIGINT) is signal.SIG_IGN
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_that_leaves_a_lock_confused_is_still_an_interrupt():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), safe_interrupts():
+            try:
+                raise KeyboardInterrupt
+            finally:
+                threading.RLock().release()
     finally:
         signal.signal(signal.SIGINT, before)

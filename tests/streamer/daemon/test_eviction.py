@@ -15,7 +15,7 @@ def test_idle_streams_leave_first_and_then_the_one_that_is_needed_last(monkeypat
     for number in range(2):
         instance.partitions[number] = module.Streams(Mock(), Mock(), settings, None)
     for now, name in ((0, "idle"), (1000, "a"), (1001, "b"), (1002, "c"), (1003, "d")):
-        instance.partitions[now % 2].keep(name, Mock(nbytes=1 << 20))
+        instance.partitions[now % 2].keep(name, Mock(nbytes=1 << 20, detector=Mock(periods=9)))
 
     def left_after(mebibytes):
         instance.make_room(mebibytes << 20)
