@@ -12,7 +12,7 @@ kernels: .venv/installed-dev .venv/kernels
 	$(BIN)/python deploy/compile_kernels.py
 
 test: kernels
-	$(BIN)/pytest --numprocesses 5 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: types
 	$(BIN)/ruff check .

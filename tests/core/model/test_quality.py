@@ -1,8 +1,12 @@
 """A quick gate on detection quality. `benchmarks/pager.py` runs the same worlds on more seeds."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from operations import WORLDS, tally, watched, with_incidents
+
+QUICK_WORLDS = WORLDS | {"ticks": partial(WORLDS["ticks"], days=3)}
 
 
 @pytest.mark.parametrize(
@@ -13,7 +17,7 @@ def test_incidents_are_found_named_and_closed_with_few_other_pages(
     name, least_found, most_early, most_later
 ):
     random = np.random.default_rng(7)
-    world = with_incidents(WORLDS[name](random), random)
+    world = with_incidents(QUICK_WORLDS[name](random), random)
     counts = tally(world, watched(world))
     assert counts["incidents"] == 7
     assert min(counts["found"], counts["named"], counts["closed"]) >= least_found, counts

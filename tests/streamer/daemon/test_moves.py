@@ -79,7 +79,7 @@ def test_records_that_wait_for_a_slow_partition_outlast_a_lost_disk(new_site):
     never = "from flowshift.streamer.daemon.ordering import GroupProgress as P\n"
     first = site.start(never + "P.has_reached = lambda *_: False", session_timeout=1)
     first.wait(lambda: first.metric("forwarded_records_total") > 0)
-    first.wait_for("waiting_records", 100)
+    first.wait(lambda: first.metric("waiting_records") == 100)  # a rebalance resets it for a while
     assert first.metric("periods_total") == 0
     first.stop(signal.SIGKILL)
 
